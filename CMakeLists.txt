@@ -1,0 +1,44 @@
+cmake_minimum_required(VERSION 3.25)
+project(rdmafs VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A distributed filesystem for InfiniBand, RoCE and iWARP clusters")
+
+option(BUILD_TESTING "Build the tests as well as the product" ON)
+option(RDMAFS_WERROR "Treat compiler warnings as errors" OFF)
+set(RDMAFS_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Assertions guard our own invariants, so they stay on: stopping is better than storing wrong data.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O2 -g")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_definitions(_FILE_OFFSET_BITS=64 RDMAFS_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict) # g++ 12 reports overlaps inside std::string's operator+.
+endif()
+if(RDMAFS_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RDMAFS_SANITIZE)
+  add_compile_options(-fsanitize=${RDMAFS_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RDMAFS_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(net)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

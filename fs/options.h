@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "net/log.h"
+#include "net/loop.h"
+#include "net/result.h"
+
+namespace rdmafs::fs {
+
+constexpr std::string_view kDefaultKeyFile = "/etc/rdmafs/key";
+
+enum class Transport : uint8_t { kRdma, kTcp };
+
+/// The value of every option. The table in options.cpp has their names, ranges and meanings.
+struct Options {
+  Transport transport = Transport::kRdma;
+  bool fallback = true;
+
+  std::string rdma_device;
+  uint16_t rdma_port = 0;
+  uint8_t rdma_tos = 0;
+  uint32_t rdma_send_count = 64;
+  uint32_t rdma_recv_count = 64;
+  uint32_t rdma_buffer_bytes = 8 << 10;
+  uint32_t rdma_cq_size = 0;
+  uint64_t rdma_bulk_bytes = 4 << 20;
+  uint64_t rdma_memory_limit_bytes = 1 << 30;
+
+  std::string key_file{kDefaultKeyFile};
+  std::string log_file;
+  LogLevel log_level = LogLevel::kInfo;
+
+  Duration attribute_timeout = 1s;
+  Duration entry_timeout = 1s;
+  Duration negative_timeout = 0s;
+  Duration lease_timeout = 30s;
+
+  /// mount(8)'s generic options that the kernel acts on, such as ro and nosuid, in the order given
+  /// and spelled as libfuse takes them.
+  std::vector<std::string> mount_flags;
+};
+
+/// One option as somebody set it, checked, and in its canonical spelling.
+struct Setting {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Setting&) const = default;
+  static auto fields(auto& m) { return std::tie(m.name, m.value); }
+};
+
+/// Who is given an option. Each refuses those that mean nothing to it.
+enum class Program : uint8_t { kMount, kBrick };
+
+/// Reads the argument of one -o: NAME[=VALUE],...
+Result<std::vector<Setting>> parse_settings(std::string_view text, Program program);
+
+/// Those of a brick's settings that are the volume's, and so become its clients' defaults.
+std::vector<Setting> volume_settings(std::span<const Setting> settings);
+
+/// The defaults, overridden by the volume's settings, overridden by our own. Of the volume's, it
+/// skips what a volume may not set and what only a later release knows.
+Options resolve_options(std::span<const Setting> volume, std::span<const Setting> own);
+
+/// The options that a program takes, for --help.
+std::string options_help(Program program);
+
+}  // namespace rdmafs::fs

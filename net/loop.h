@@ -1,0 +1,114 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "net/list.h"
+#include "net/log.h"
+
+namespace rdmafs {
+
+using namespace std::chrono_literals;
+using Duration = std::chrono::nanoseconds;
+using TimePoint = std::chrono::steady_clock::time_point;
+
+class Deferred;
+class Timer;
+
+/// Interest in a descriptor. Destroy it before closing the descriptor; its own callback may do so.
+class Watch : Immovable {
+ public:
+  virtual ~Watch() = default;
+
+  /// Whether the callback also runs while the descriptor can be written.
+  virtual void want_writable(bool wanted) = 0;
+};
+
+/// Work on another thread. Destroying the Job withdraws the work or, if it has begun, blocks until
+/// it has ended.
+class Job : Immovable {
+ public:
+  virtual ~Job() = default;
+};
+
+/// One thread's event loop, and the seam over time, chance and readiness: UvLoop is the real one,
+/// and tests put a simulation here. Only the loop's thread may use it or what is built on it, and
+/// it must outlive all of that.
+class Loop : Immovable {
+ public:
+  virtual ~Loop() = default;
+
+  [[nodiscard]] virtual TimePoint now() const = 0;
+
+  /// For jitter, never for secrets.
+  virtual uint64_t random() = 0;
+
+  /// Makes `fd` non-blocking, and calls `ready` on each turn in which it is readable or has failed.
+  virtual Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> ready) = 0;
+
+  /// Runs `work` on another thread, then `done` on this one.
+  virtual std::unique_ptr<Job> submit(std::function<void()> work, std::function<void()> done) = 0;
+
+  Log& log() { return log_; }
+
+ protected:
+  /// Runs deferred callbacks, and those that they defer, up to a cap that keeps descriptors and
+  /// timers from starving. Returns whether any are left.
+  bool run_deferred();
+  void run_due_timers();
+  [[nodiscard]] std::optional<TimePoint> next_deadline() const;
+
+  /// Tell the implementation that run_deferred() has work, or that next_deadline() came closer.
+  virtual void deferred_added() = 0;
+  virtual void deadline_moved() = 0;
+
+ private:
+  friend class Deferred;
+  friend class Timer;
+  using Timers = std::multimap<TimePoint, Timer*>;
+
+  Log log_;
+  List<Deferred> deferred_;
+  Timers timers_;
+};
+
+/// A callback that runs soon, from the loop itself and never from inside schedule().
+class Deferred : public ListNode {
+ public:
+  Deferred(Loop& loop, std::function<void()> callback)
+      : loop_(loop), callback_(std::move(callback)) {}
+
+  /// However often this is called before the callback runs, it runs once.
+  void schedule();
+
+ private:
+  friend class Loop;
+
+  Loop& loop_;
+  std::function<void()> callback_;
+};
+
+/// A callback that runs once per start(), to the millisecond.
+class Timer : Immovable {
+ public:
+  Timer(Loop& loop, std::function<void()> callback) : loop_(loop), callback_(std::move(callback)) {}
+  ~Timer() { stop(); }
+
+  /// Replaces any earlier deadline.
+  void start(Duration delay);
+  void stop();
+  [[nodiscard]] bool running() const { return position_.has_value(); }
+
+ private:
+  friend class Loop;
+
+  Loop& loop_;
+  std::function<void()> callback_;
+  std::optional<Loop::Timers::iterator> position_;
+};
+
+}  // namespace rdmafs

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <coroutine>
+#include <optional>
+
+#include "net/result.h"
+#include "net/wait.h"
+
+namespace rdmafs {
+
+/// Owns tasks that run on their own. Destroying it cancels them, so declare it after everything
+/// that they use. A task must not cancel or destroy the scope that it runs in.
+class Scope : Immovable {
+ public:
+  explicit Scope(Loop& loop) : emptied_(loop) {}
+  ~Scope() { cancel(); }
+
+  /// Runs the task up to its first wait before returning.
+  void spawn(Task<> task);
+
+  /// Waits until no task is left.
+  Task<> join();
+
+  void cancel();
+  [[nodiscard]] bool empty() const { return children_.empty(); }
+
+ private:
+  struct Child;
+  struct Promise;
+
+  static Child run(Scope& scope, Task<> task);
+
+  List<Promise> children_;
+  Condition emptied_;
+};
+
+namespace detail {
+
+template <class T>
+Task<> store_result(Task<T> task, std::optional<T>* result, Condition* stored) {
+  auto value = co_await task;
+  result->emplace(std::move(value));
+  stored->notify_all();
+}
+
+}  // namespace detail
+
+/// Returns the task's result, or cancels it after `limit` and returns nothing.
+template <class T>
+Task<std::optional<T>> within(Loop& loop, Duration limit, Task<T> task) {
+  const TimePoint deadline = loop.now() + limit;
+  std::optional<T> result;
+  Condition stored(loop);
+  Scope scope(loop);
+  scope.spawn(detail::store_result(std::move(task), &result, &stored));
+  if (!result) co_await stored.wait_until(deadline);
+  co_return std::move(result);
+}
+
+}  // namespace rdmafs

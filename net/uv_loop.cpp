@@ -1,0 +1,221 @@
+#include "net/uv_loop.h"
+
+#include <uv.h>
+
+#include <cstdlib>
+#include <list>
+#include <mutex>
+
+namespace rdmafs {
+namespace {
+
+template <class Handle>
+uv_handle_t* as_handle(Handle* handle) {
+  return reinterpret_cast<uv_handle_t*>(handle);
+}
+
+template <class Owner, class Handle>
+Owner& owner_of(Handle* handle) {
+  return *static_cast<Owner*>(handle->data);
+}
+
+// libuv uses a handle or a request until it calls back one last time. So in each class below, that
+// part lives in a State of its own, which the last callback frees.
+
+class UvWatch final : public Watch {
+ public:
+  struct State {
+    uv_poll_t poll{};
+    std::function<void()> ready;
+  };
+
+  explicit UvWatch(std::unique_ptr<State> state) : state_(state.release()) {
+    state_->poll.data = state_;
+    start();
+  }
+
+  ~UvWatch() override {
+    uv_close(as_handle(&state_->poll), [](uv_handle_t* poll) { delete &owner_of<State>(poll); });
+  }
+
+  void want_writable(bool wanted) override {
+    if (std::exchange(writable_, wanted) != wanted) start();
+  }
+
+ private:
+  void start() {
+    uv_poll_start(&state_->poll, UV_READABLE | (writable_ ? UV_WRITABLE : 0),
+                  [](uv_poll_t* poll, int, int) { owner_of<State>(poll).ready(); });
+  }
+
+  State* state_;
+  bool writable_ = false;
+};
+
+class UvJob final : public Job {
+ public:
+  UvJob(uv_loop_t* loop, std::function<void()> work, std::function<void()> done)
+      : state_(std::make_shared<State>()) {
+    state_->work = std::move(work);
+    state_->done = std::move(done);
+    state_->request.data = state_.get();
+    state_->self = state_;
+    uv_queue_work(loop, &state_->request, run, finish);
+  }
+
+  ~UvJob() override {
+    const std::lock_guard lock(state_->working);
+    state_->withdrawn = true;
+  }
+
+ private:
+  struct State {
+    uv_work_t request{};
+    std::function<void()> work;
+    std::function<void()> done;
+    std::mutex working;
+    bool withdrawn = false;
+    std::shared_ptr<State> self;
+  };
+
+  static void run(uv_work_t* request) {
+    auto& state = owner_of<State>(request);
+    const std::lock_guard lock(state.working);
+    if (!state.withdrawn) state.work();
+  }
+
+  static void finish(uv_work_t* request, int /*status*/) {
+    const auto state = std::move(owner_of<State>(request).self);
+    if (!state->withdrawn) state->done();
+  }
+
+  std::shared_ptr<State> state_;
+};
+
+struct Lookup {
+  explicit Lookup(Loop& loop) : finished(loop) { request.data = this; }
+
+  static void finish(uv_getaddrinfo_t* request, int status, addrinfo* found) {
+    const auto lookup = std::move(owner_of<Lookup>(request).self);
+    lookup->status = status;
+    for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+      lookup->addresses.emplace_back(*entry->ai_addr);
+    }
+    uv_freeaddrinfo(found);
+    lookup->finished.notify_all();
+  }
+
+  uv_getaddrinfo_t request{};
+  int status = 0;
+  std::vector<SocketAddress> addresses;
+  Condition finished;
+  std::shared_ptr<Lookup> self;
+};
+
+struct Signal {
+  uv_signal_t handle{};
+  std::function<void()> callback;
+};
+
+Task<> stop_after(Task<> task, uv_loop_t* loop) {
+  co_await task;
+  uv_stop(loop);
+}
+
+}  // namespace
+
+struct UvLoop::Handles {
+  uv_loop_t loop{};
+  uv_idle_t idle{};  // Active while callbacks are deferred, which keeps the loop from sleeping.
+  uv_timer_t timer{};
+  uv_async_t keep_alive{};
+  std::list<Signal> signals;
+};
+
+UvLoop::UvLoop() : uv_(std::make_unique<Handles>()) {
+  if (uv_loop_init(&uv_->loop) != 0) std::abort();  // The process began with no spare descriptor.
+  uv_idle_init(&uv_->loop, &uv_->idle);
+  uv_timer_init(&uv_->loop, &uv_->timer);
+  uv_async_init(&uv_->loop, &uv_->keep_alive, nullptr);
+  uv_->idle.data = uv_->timer.data = this;
+}
+
+UvLoop::~UvLoop() {
+  uv_close(as_handle(&uv_->idle), nullptr);
+  uv_close(as_handle(&uv_->timer), nullptr);
+  uv_close(as_handle(&uv_->keep_alive), nullptr);
+  for (Signal& signal : uv_->signals) uv_close(as_handle(&signal.handle), nullptr);
+  uv_run(&uv_->loop, UV_RUN_DEFAULT);
+  uv_loop_close(&uv_->loop);
+}
+
+void UvLoop::run(Task<> task) {
+  Scope scope(*this);
+  scope.spawn(stop_after(std::move(task), &uv_->loop));
+  uv_run(&uv_->loop, UV_RUN_DEFAULT);
+}
+
+void UvLoop::on_signal(int signal, std::function<void()> callback) {
+  Signal& added = uv_->signals.emplace_back();
+  added.callback = std::move(callback);
+  added.handle.data = &added;
+  uv_signal_init(&uv_->loop, &added.handle);
+  uv_signal_start(
+      &added.handle, [](uv_signal_t* handle, int) { owner_of<Signal>(handle).callback(); }, signal);
+}
+
+Task<Result<std::vector<SocketAddress>>> UvLoop::resolve(Address address) {
+  if (auto numeric = SocketAddress::from_numeric(address)) {
+    co_return std::vector<SocketAddress>(1, *numeric);
+  }
+  const auto lookup = std::make_shared<Lookup>(*this);
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  lookup->status =
+      uv_getaddrinfo(&uv_->loop, &lookup->request, Lookup::finish, address.host.c_str(),
+                     std::to_string(address.port).c_str(), &hints);
+  if (lookup->status == 0) {
+    lookup->self = lookup;
+    co_await lookup->finished.wait();
+  }
+  if (lookup->status != 0) {
+    co_return fail(
+        EHOSTUNREACH,
+        "cannot resolve the host name '{}': {}; check its spelling, or use an IP address",
+        address.host, uv_strerror(lookup->status));
+  }
+  co_return std::move(lookup->addresses);
+}
+
+Result<std::unique_ptr<Watch>> UvLoop::watch(int fd, std::function<void()> ready) {
+  auto state = std::make_unique<UvWatch::State>();
+  state->ready = std::move(ready);
+  if (const int status = uv_poll_init(&uv_->loop, &state->poll, fd); status != 0) {
+    return fail(-status, "cannot watch a descriptor: {}", uv_strerror(status));
+  }
+  return std::make_unique<UvWatch>(std::move(state));
+}
+
+std::unique_ptr<Job> UvLoop::submit(std::function<void()> work, std::function<void()> done) {
+  return std::make_unique<UvJob>(&uv_->loop, std::move(work), std::move(done));
+}
+
+void UvLoop::deferred_added() {
+  uv_idle_start(&uv_->idle, [](uv_idle_t* idle) {
+    if (!owner_of<UvLoop>(idle).run_deferred()) uv_idle_stop(idle);
+  });
+}
+
+void UvLoop::deadline_moved() {
+  const auto deadline = next_deadline();
+  if (!deadline) return;
+  const auto delay = std::chrono::ceil<std::chrono::milliseconds>(*deadline - now());
+  const auto expire = [](uv_timer_t* timer) {
+    auto& self = owner_of<UvLoop>(timer);
+    self.run_due_timers();
+    self.deadline_moved();
+  };
+  // At least 1 ms: libuv 1.44 would run a timer of 0 again at once, without polling in between.
+  uv_timer_start(&uv_->timer, expire, std::max<int64_t>(delay.count(), 1), 0);
+}
+
+}  // namespace rdmafs

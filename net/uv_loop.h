@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "net/address.h"
+#include "net/loop.h"
+#include "net/scope.h"
+
+namespace rdmafs {
+
+/// The real Loop, on libuv.
+class UvLoop final : public Loop {
+ public:
+  UvLoop();
+  ~UvLoop() override;
+
+  /// Turns the loop until the task has finished.
+  void run(Task<> task);
+
+  template <class T>
+  T run(Task<T> task) {
+    std::optional<T> result;
+    Condition stored(*this);
+    run(detail::store_result(std::move(task), &result, &stored));
+    return std::move(*result);
+  }
+
+  /// Calls `callback` from the loop whenever the process gets `signal`.
+  void on_signal(int signal, std::function<void()> callback);
+
+  /// Looks a host up, without blocking the loop.
+  Task<Result<std::vector<SocketAddress>>> resolve(Address address);
+
+  [[nodiscard]] TimePoint now() const override { return std::chrono::steady_clock::now(); }
+  uint64_t random() override { return random_(); }
+  Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> ready) override;
+  std::unique_ptr<Job> submit(std::function<void()> work, std::function<void()> done) override;
+
+ private:
+  struct Handles;
+
+  void deferred_added() override;
+  void deadline_moved() override;
+
+  std::unique_ptr<Handles> uv_;
+  std::mt19937_64 random_{std::random_device()()};
+};
+
+}  // namespace rdmafs
