@@ -1,1 +1,36 @@
 find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# GoogleTest's headers cost more than most test files do, so they are compiled once.
+add_library(rdmafs_test_main OBJECT support/main.cpp)
+target_link_libraries(rdmafs_test_main PUBLIC rdmafs_net GTest::gmock)
+target_compile_definitions(rdmafs_test_main PUBLIC
+  RDMAFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" RDMAFS_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_precompile_headers(rdmafs_test_main PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h>)
+
+# rdmafs_test(NAME SOURCES FILE... [LIBRARIES TARGET...] [LABEL WORD] [TIMEOUT SECONDS]
+#             [FILTER GTEST_FILTER] [UNLISTED])
+#
+# Builds the GoogleTest program bin/NAME and gives ctest each of its cases (or those that FILTER
+# matches), by default with the label `unit` and 60 seconds apiece. UNLISTED only builds it, for a
+# program that something else runs.
+function(rdmafs_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg UNLISTED "LABEL;TIMEOUT;FILTER" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE rdmafs_test_main ${arg_LIBRARIES})
+  target_precompile_headers(${name} REUSE_FROM rdmafs_test_main)
+  if(arg_UNLISTED)
+    return()
+  endif()
+  if(NOT arg_LABEL)
+    set(arg_LABEL unit)
+  endif()
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 60)
+  endif()
+  gtest_discover_tests(${name} TEST_FILTER "${arg_FILTER}" NO_PRETTY_VALUES
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT})
+endfunction()
+
+add_subdirectory(options)
