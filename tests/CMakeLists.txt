@@ -1,13 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-# GoogleTest's headers cost more than most test files do, so they are compiled once.
-add_library(rdmafs_test_main OBJECT support/main.cpp)
-target_link_libraries(rdmafs_test_main PUBLIC rdmafs_net GTest::gmock)
-target_compile_definitions(rdmafs_test_main PUBLIC
-  RDMAFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" RDMAFS_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-target_precompile_headers(rdmafs_test_main PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h>)
-
 # rdmafs_test(NAME SOURCES FILE... [LIBRARIES TARGET...] [LABEL WORD] [TIMEOUT SECONDS]
 #             [FILTER GTEST_FILTER] [UNLISTED])
 #
@@ -33,4 +26,5 @@ function(rdmafs_test name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(options)

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <list>
+#include <optional>
+#include <string>
+
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+#include "tests/support/sandbox.h"
+
+namespace rdmafs::test {
+
+/// How much work a test does: `small` in the lab and under sanitizers, which are slow; `full` with
+/// RDMAFS_TEST_FULL=1; otherwise `usual`.
+size_t sized(size_t small, size_t usual, size_t full);
+
+/// One of our programs, whose output goes to NAME.log. When it is destroyed, it must not have
+/// ended by itself, and must then end cleanly.
+class Daemon : Immovable {
+ public:
+  [[nodiscard]] std::string log() const { return read_file(name_ + ".log"); }
+  Process& process() { return process_.value(); }
+
+  /// As kill -9 does.
+  void crash() { process_.reset(); }
+
+ protected:
+  explicit Daemon(std::string name) : name_(std::move(name)) {}
+  ~Daemon() = default;
+
+  void launch(const std::string& command, const std::function<bool()>& ready);
+  void expect_clean_exit();
+
+  std::string name_;
+  std::optional<Process> process_;
+};
+
+/// A brick that serves the folder of its name.
+class Brick : public Daemon {
+ public:
+  Brick(std::string name, uint16_t port, std::string arguments);
+  ~Brick() { stop(); }
+
+  /// Returns once it listens.
+  void start();
+  void stop();
+  void restart() {
+    crash();
+    start();
+  }
+
+  [[nodiscard]] std::string address() const;
+  [[nodiscard]] std::string command() const;
+
+ private:
+  uint16_t port_;
+  std::string arguments_;
+};
+
+/// A mount on the folder of its name.
+class Mount : public Daemon {
+ public:
+  /// Mounts in the foreground.
+  Mount(std::string name, const std::string& volume, const std::string& options);
+  /// Takes over a mount that a command has left in the background.
+  explicit Mount(std::string name);
+  ~Mount() { unmount(); }
+
+  void unmount();
+
+  /// What a jq filter makes of `rdmafs status --json`.
+  [[nodiscard]] std::string status(const std::string& filter) const;
+  [[nodiscard]] size_t rpcs() const { return std::stoul(status(".rpcs")); }
+};
+
+bool is_mounted(const std::string& name);
+
+/// Runs a test in a sandbox, in an empty folder that holds the file `key`, with our programs first
+/// on the PATH. Afterwards it stops them, and fails the test if a sanitizer has reported on any.
+class ClusterTest : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  /// Starts a brick on the next free port. Its folder is made if it is missing.
+  Brick& add_brick(const std::string& name = "brick",
+                   const std::string& arguments = "--volume vol");
+
+  /// Mounts through the first brick. In the lab, it uses RDMA or nothing.
+  Mount& add_mount(const std::string& name, const std::string& options = "",
+                   const std::string& path = "/vol");
+
+  /// Mounts a filesystem of the kernel's until the test ends.
+  void mount_local(const std::string& arguments, const std::string& point);
+
+  [[nodiscard]] static std::string volume(const std::string& path = "/vol");
+  Brick& brick() { return bricks_.front(); }
+
+ private:
+  std::list<Brick> bricks_;
+  std::list<Mount> mounts_;
+  std::vector<std::string> local_mounts_;
+};
+
+/// A brick in brick/, mounted on a/ and on b/, with default options.
+class TwoMounts : public ClusterTest {
+ protected:
+  void SetUp() override { start(); }
+  void start(const std::string& brick_options = "");
+
+  Mount& a() { return *a_; }
+  Mount& b() { return *b_; }
+
+ private:
+  Mount* a_ = nullptr;
+  Mount* b_ = nullptr;
+};
+
+}  // namespace rdmafs::test
