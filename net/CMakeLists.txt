@@ -7,12 +7,21 @@ pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 add_library(rdmafs_net STATIC
   address.cpp
   buffer.cpp
+  call_table.cpp
+  client_session.cpp
   codec.cpp
+  handshake.cpp
+  key.cpp
   link.cpp
   log.cpp
   loop.cpp
+  probe.cpp
   result.cpp
+  rpc.cpp
   scope.cpp
+  server.cpp
+  server_session.cpp
+  small_file.cpp
   tcp.cpp
   tcp_link.cpp
   uv_loop.cpp)

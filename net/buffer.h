@@ -32,6 +32,9 @@ class Buffer {
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::string_view view() const { return {data(), size_}; }
 
+  /// Whether any other Buffer refers to this one's memory.
+  [[nodiscard]] bool shared() const { return data_.use_count() > 1; }
+
   [[nodiscard]] Buffer slice(size_t offset, size_t size) const {
     assert(offset <= size_ && size <= size_ - offset);
     return {std::shared_ptr<char>(data_, data() + offset), size};

@@ -155,7 +155,7 @@ class TcpLink final : public Link {
     if (!kPreamble.starts_with(staged.substr(0, kPreamble.size()))) {
       constexpr size_t kQuotedBytes = 20;
       const auto words = staged.substr(0, std::min(kQuotedBytes, staged.find_first_of("\r\n")));
-      abort({EPROTONOSUPPORT, fmt::format("it is not rdmafs: it said \"{}\"", printable(words))});
+      abort({EPROTO, fmt::format("it is not rdmafs: it said \"{}\"", printable(words))});
     } else if (staged.size() >= kPreamble.size()) {
       staged.remove_prefix(kPreamble.size());
       greeted_ = true;

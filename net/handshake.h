@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "net/key.h"
+#include "net/rpc.h"
+
+// The first two exchanges on a TCP link: agree on a version, then prove the key both ways.
+
+namespace rdmafs {
+
+/// The versions of the protocol that this release speaks.
+constexpr uint32_t kOldestProtocol = 1;
+constexpr uint32_t kNewestProtocol = 1;
+
+/// How long either side waits for the whole handshake.
+constexpr Duration kHandshakeLimit = 4s;
+
+/// What a client asks for, once it has proved the key.
+struct Join {
+  /// Chosen by the client, and the same for all its life. It resumes the session, if there is one.
+  Token client{};
+  std::string volume;
+  static auto fields(auto& m) { return std::tie(m.client, m.volume); }
+};
+
+struct Welcome {
+  /// Another value than last time means that the server has forgotten all about this client.
+  Token session{};
+  /// How long the server keeps a silent client's session.
+  uint32_t lease_ms = 0;
+  /// From the service, for its client.
+  std::string greeting;
+  static auto fields(auto& m) { return std::tie(m.session, m.lease_ms, m.greeting); }
+};
+
+/// Every error names the server, the cause and the remedy.
+Task<Result<Welcome>> shake_hands(Loop& loop, Link& link, const Key& key, Join join);
+
+/// The server's side. `admit` is called only for a peer that has the key, and its answer is passed
+/// on. Returns the Join that was admitted.
+using Admit = std::function<Result<Welcome>(const Join&)>;
+Task<Result<Join>> answer_handshake(Link& link, const Key& key, Admit admit);
+
+}  // namespace rdmafs

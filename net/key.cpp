@@ -1,0 +1,95 @@
+#include "net/key.h"
+
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <sys/random.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "net/small_file.h"
+
+namespace rdmafs {
+namespace {
+
+constexpr size_t kShortestSecret = 16;
+constexpr size_t kLargestKeyFile = 4096;
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  constexpr std::string_view kSpace = " \t\r\n";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+}  // namespace
+
+Result<Key> Key::load(const std::string& path) {
+  const auto text = read_small_file(AT_FDCWD, path, kLargestKeyFile);
+  if (!text) {
+    return fail(text.code(), "cannot read the key file {}: {}; {}", path, text.error().text(),
+                text.code() == EACCES
+                    ? "run as a user who may read it, or name a copy with --key-file"
+                    : "copy the brick's key there, or name another file with --key-file");
+  }
+  const std::string_view secret = trim(*text);
+  if (secret.size() < kShortestSecret) {
+    return fail(EINVAL,
+                "the key in {} is shorter than {} characters; copy the brick's key again, or make "
+                "a new one with `rdmafs keygen`",
+                path, kShortestSecret);
+  }
+  return Key(std::string(secret));
+}
+
+Result<> Key::generate(const std::string& path) {
+  const std::string secret = to_hex(random_token()) + to_hex(random_token()) + "\n";
+  const auto written = write_small_file(AT_FDCWD, path, secret, IfExists::kFail);
+  if (written) return {};
+  return fail(written.code(), "cannot create the key file {}: {}; {}", path, written.error().text(),
+              written.code() == EEXIST ? "remove it first if no volume uses it"
+                                       : "choose a directory that exists and that you can write");
+}
+
+Signature Key::sign(std::string_view message) const {
+  Signature signature{};
+  if (HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
+           reinterpret_cast<const uint8_t*>(message.data()), message.size(), signature.data(),
+           nullptr) == nullptr) {
+    std::abort();  // Going on with a signature of zeros would let anybody in.
+  }
+  return signature;
+}
+
+bool Key::verify(std::string_view message, const Signature& signature) const {
+  return CRYPTO_memcmp(sign(message).data(), signature.data(), signature.size()) == 0;
+}
+
+Token random_token() {
+  Token token{};
+  while (::getrandom(token.data(), token.size(), 0) != std::ssize(token)) {
+    if (errno != EINTR) std::abort();
+  }
+  return token;
+}
+
+std::string to_hex(const Token& token) {
+  std::string text;
+  for (const uint8_t byte : token) text += fmt::format("{:02x}", byte);
+  return text;
+}
+
+std::optional<Token> token_from_hex(std::string_view text) {
+  Token token{};
+  if (text.size() != 2 * token.size()) return std::nullopt;
+  const char* digits = text.data();
+  for (uint8_t& byte : token) {
+    if (std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) return std::nullopt;
+    digits += 2;
+  }
+  return token;
+}
+
+}  // namespace rdmafs

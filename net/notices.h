@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "net/rpc.h"
+
+// The notices with which a session looks after itself. Ids are on the wire: never renumber.
+
+namespace rdmafs {
+
+/// From the client, answered by a Pong on the same link.
+struct Ping : Empty {
+  static constexpr uint16_t kId = 1;
+};
+
+struct Pong : Empty {
+  static constexpr uint16_t kId = 2;
+};
+
+/// From the client: end the session now, rather than after its lease.
+struct Goodbye : Empty {
+  static constexpr uint16_t kId = 3;
+};
+
+/// From the client, over TCP. It also says that any earlier RDMA link is finished.
+struct RdmaWanted {
+  static constexpr uint16_t kId = 4;
+  uint64_t number = 0;
+  static auto fields(auto& m) { return std::tie(m.number); }
+};
+
+/// The answer to RdmaWanted: where to dial and a ticket for one connection, or else why not.
+struct RdmaOffer {
+  static constexpr uint16_t kId = 5;
+  static constexpr size_t kMaxAddresses = 16;
+  uint64_t number = 0;
+  Token ticket{};
+  std::vector<Address> addresses;
+  std::string refusal;
+  static auto fields(auto& m) { return std::tie(m.number, m.ticket, m.addresses, m.refusal); }
+};
+
+}  // namespace rdmafs

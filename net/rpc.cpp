@@ -1,0 +1,69 @@
+#include "net/rpc.h"
+
+namespace rdmafs {
+namespace {
+
+/// The kernel takes no errno from 512 up as an answer to a system call.
+constexpr int kLargestErrno = 511;
+constexpr size_t kLongestMessage = 1024;
+
+/// Precedes a reply's body. A reply with an error has none.
+struct ReplyHeader {
+  uint64_t sequence = 0;
+  uint16_t error = 0;
+  std::string message;
+  static auto fields(auto& m) { return std::tie(m.sequence, m.error, m.message); }
+};
+
+}  // namespace
+
+Frame request_frame(uint16_t slot, uint64_t sequence, uint32_t attempt,
+                    const PackedRequest& request) {
+  return {FrameKind::kRequest, slot, request.reply_capacity,
+          encode(RequestHeader{request.rpc, sequence, attempt}) + request.body, request.payload};
+}
+
+Frame reply_frame(uint16_t slot, uint64_t sequence, const Result<Packed>& outcome) {
+  if (outcome) {
+    return {FrameKind::kReply, slot, 0, encode(ReplyHeader{sequence}) + outcome->body,
+            outcome->payload};
+  }
+  const ReplyHeader header{sequence, static_cast<uint16_t>(outcome.code()),
+                           outcome.error().message.substr(0, kLongestMessage)};
+  return {FrameKind::kReply, slot, 0, encode(header)};
+}
+
+Result<ReceivedRequest> parse_request(Frame frame) {
+  Decoder decoder(frame.head);
+  RequestHeader header;
+  if (frame.kind != FrameKind::kRequest || !decoder.get(header)) return malformed();
+  Packed packed{std::string(decoder.rest()), std::move(frame.payload)};
+  return ReceivedRequest{header, {std::move(packed), header.rpc, frame.reply_capacity}};
+}
+
+Result<ReceivedReply> parse_reply(Frame frame) {
+  Decoder decoder(frame.head);
+  ReplyHeader header;
+  if (frame.kind != FrameKind::kReply || !decoder.get(header) || header.error > kLargestErrno) {
+    return malformed();
+  }
+  if (header.error != 0) {
+    return ReceivedReply{header.sequence, fail(Error{header.error, printable(header.message)})};
+  }
+  return ReceivedReply{header.sequence,
+                       Packed{std::string(decoder.rest()), std::move(frame.payload)}};
+}
+
+Task<Result<Packed>> exchange(Link& link, PackedRequest request) {
+  link.send(request_frame(0, 0, 0, request));
+  while (true) {
+    auto frame = co_await link.receive();
+    if (!frame) co_return propagate(frame);
+    if (frame->kind == FrameKind::kNotice) continue;
+    auto reply = parse_reply(std::move(*frame));
+    if (!reply) co_return propagate(reply);
+    co_return std::move(reply->outcome);
+  }
+}
+
+}  // namespace rdmafs

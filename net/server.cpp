@@ -1,0 +1,108 @@
+#include "net/server.h"
+
+namespace rdmafs {
+namespace {
+
+/// Time for a last frame to leave before its link is closed.
+constexpr Duration kLinger = 50ms;
+
+}  // namespace
+
+Server::Server(Loop& loop, Service& service, Key key, Config config)
+    : loop_(loop),
+      service_(service),
+      key_(std::move(key)),
+      config_(std::move(config)),
+      tasks_(loop) {}
+
+void Server::accept(LinkPtr link) {
+  if (stopping_) return;
+  if (strangers_.size() >= kMaxStrangers) {
+    const auto oldest = strangers_.extract(strangers_.begin());
+    oldest.mapped()->abort({EUSERS, "too many connections are waiting to prove the key"});
+  }
+  tasks_.spawn(vet(std::move(link)));
+}
+
+Task<> Server::vet(LinkPtr link) {
+  const uint64_t arrival = arrivals_++;
+  strangers_[arrival] = link.get();
+  auto handshake = answer_handshake(*link, key_, [this](const Join& join) { return admit(join); });
+  const auto join = co_await within(loop_, kHandshakeLimit, std::move(handshake));
+  if (join && *join) {
+    const auto found = sessions_.find((*join)->client);
+    if (found != sessions_.end()) found->second.session->attach_tcp(std::move(link));
+  } else {
+    log_refusal(link->peer(), join ? join->error() : Error{ETIMEDOUT, "it did not prove the key"});
+    co_await sleep_for(loop_, kLinger);
+  }
+  strangers_.erase(arrival);
+}
+
+Result<Welcome> Server::admit(const Join& join) {
+  auto greeting = service_.greet(join);
+  if (!greeting) return propagate(greeting);
+  if (stopping_) return fail(ESHUTDOWN, "it is stopping; start it again");
+  if (!sessions_.contains(join.client)) {
+    if (sessions_.size() >= kMaxSessions) {
+      return fail(EUSERS, "it has its limit of {} clients; unmount some", kMaxSessions);
+    }
+    const auto session = std::make_shared<ServerSession>(
+        loop_, service_, join.client, config_.lease,
+        [this, client = join.client] { return make_offer(client); });
+    sessions_[join.client].session = session;
+    tasks_.spawn(host(join.client, session));
+  }
+  const ServerSession& session = *sessions_[join.client].session;
+  if (session.ending()) return fail(EAGAIN, "it is still closing this client's last session; wait");
+  return Welcome{session.token(), static_cast<uint32_t>(config_.lease / 1ms), std::move(*greeting)};
+}
+
+Task<> Server::host(Token client, std::shared_ptr<ServerSession> session) {
+  co_await session->run();
+  tickets_.erase(sessions_[client].ticket);
+  sessions_.erase(client);
+}
+
+RdmaOffer Server::make_offer(const Token& client) {
+  if (!config_.rdma_addresses) return {.refusal = "it runs with transport=tcp; remove that option"};
+  auto addresses = config_.rdma_addresses();
+  if (!addresses) return {.refusal = addresses.error().text().substr(0, kMaxHeadBytes / 2)};
+  addresses->resize(std::min(addresses->size(), RdmaOffer::kMaxAddresses));
+
+  Token& ticket = sessions_[client].ticket;
+  tickets_.erase(ticket);
+  ticket = random_token();
+  tickets_[ticket] = client;
+  return {.ticket = ticket, .addresses = std::move(*addresses)};
+}
+
+bool Server::is_valid(const Token& ticket) const { return !stopping_ && tickets_.contains(ticket); }
+
+void Server::redeem(const Token& ticket, LinkPtr link) {
+  if (const auto entry = tickets_.extract(ticket)) {
+    sessions_[entry.mapped()].session->attach_rdma(std::move(link));
+  }
+}
+
+Task<> Server::stop() {
+  stopping_ = true;
+  std::vector<std::shared_ptr<ServerSession>> sessions;
+  sessions.reserve(sessions_.size());
+  for (const auto& entry : sessions_) sessions.push_back(entry.second.session);
+  for (const auto& session : sessions) co_await session->drain();
+  co_await sleep_for(loop_, kLinger);
+  tasks_.cancel();
+  strangers_.clear();
+  tickets_.clear();
+  sessions_.clear();
+}
+
+// Anybody who can reach the port can cause these, so they get one line a second at most.
+void Server::log_refusal(const Address& peer, const Error& error) {
+  if (last_refusal_logged_ && loop_.now() - *last_refusal_logged_ < 1s) return;
+  last_refusal_logged_ = loop_.now();
+  loop_.log().warn("refused {}: {}", peer.text(), error.text());
+}
+
+}  // namespace rdmafs
