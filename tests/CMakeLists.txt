@@ -28,3 +28,6 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(options)
+if(RDMAFS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_subdirectory(fuzz)
+endif()

@@ -1,10 +1,12 @@
+string(COMPARE NOTEQUAL "${RDMAFS_SANITIZE}" "" sanitized)
+
 # GoogleTest's headers cost more than most test files do, so they are compiled once.
 add_library(rdmafs_test_main OBJECT main.cpp)
 target_link_libraries(rdmafs_test_main PUBLIC rdmafs_net GTest::gmock)
 target_compile_definitions(rdmafs_test_main PUBLIC
   RDMAFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   RDMAFS_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-  RDMAFS_SANITIZED=$<BOOL:${RDMAFS_SANITIZE}>)
+  RDMAFS_SANITIZED=${sanitized})
 target_precompile_headers(rdmafs_test_main PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h>)
 
 # For tests that run the programs themselves.

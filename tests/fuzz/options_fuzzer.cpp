@@ -1,0 +1,27 @@
+// Any text is refused in one line, or gives settings whose spelling means the same again.
+
+#include "fs/options.h"
+#include "tests/fuzz/fuzz.h"
+
+void rdmafs::fuzz::try_input(FuzzedDataProvider& input) {
+  const auto program = input.ConsumeBool() ? fs::Program::kMount : fs::Program::kBrick;
+  const std::string text = input.ConsumeRemainingBytesAsString();
+
+  // A volume's settings come from the network unchecked.
+  const size_t equals = std::min(text.find('='), text.size());
+  const std::array<fs::Setting, 1> sent{
+      {{text.substr(0, equals), text.substr(std::min(equals + 1, text.size()))}}};
+  const fs::Options options = fs::resolve_options(sent, {});
+  assert(options.key_file == fs::kDefaultKeyFile && options.mount_flags.empty());
+
+  const auto settings = fs::parse_settings(text, program);
+  if (!settings) {
+    assert(is_one_line(settings.error()));
+    return;
+  }
+  std::string spelling;
+  for (const auto& [name, value] : *settings) {
+    spelling += fmt::format("{}{}{},", name, value.empty() ? "" : "=", value);
+  }
+  assert(fs::parse_settings(spelling, program).value() == *settings);
+}
