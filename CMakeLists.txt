@@ -37,6 +37,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(net)
+add_subdirectory(rdma)
 add_subdirectory(fs)
 
 if(BUILD_TESTING)

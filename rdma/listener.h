@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "net/link.h"
+#include "rdma/transport.h"
+
+namespace rdmafs::rdma {
+
+class CmId;
+struct CmEvent;
+
+/// Accepts RDMA links for a TicketOffice, at every address of this host that is on an RDMA port.
+/// Each address has a listener of its own, so one dead device does not stop the others.
+class Listener : Immovable {
+ public:
+  /// `where` is the brick's TCP address. Unless that is a wildcard, or rdma.device says otherwise,
+  /// RDMA listens on that host address alone. Nothing happens until addresses() is called.
+  Listener(Transport& transport, const SocketAddress& where, TicketOffice& office);
+  ~Listener();
+
+  /// Where clients can dial now, or why they cannot. It begins to listen on whatever has appeared
+  /// since the last call.
+  Result<std::vector<Address>> addresses();
+
+ private:
+  [[nodiscard]] std::vector<SocketAddress> candidates() const;
+  Result<Address> listen_at(const std::string& host);
+  void handle(const std::string& host, CmEvent& event);
+  void admit(CmEvent& request);
+  void log_refusal(const Error& error);
+
+  Context& context_;
+  const SocketAddress where_;
+  TicketOffice& office_;
+  std::map<std::string, std::unique_ptr<CmId>> ids_;  // By host address.
+  std::optional<TimePoint> last_refusal_logged_;
+};
+
+}  // namespace rdmafs::rdma
