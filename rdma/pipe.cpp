@@ -158,6 +158,9 @@ bool Pipe::drain() {
 }
 
 Result<> Pipe::complete(const ibv_wc& completion, Listener& listener) {
+  // Flushed work does not say why. The completion or the event that does may still be on its way.
+  flushed_ |= completion.status == IBV_WC_WR_FLUSH_ERR;
+  if (completion.status == IBV_WC_WR_FLUSH_ERR) return {};
   if (completion.status != IBV_WC_SUCCESS)
     return fail(explain_completion(path_, completion.status));
   if ((completion.wr_id & kReceiveBit) != 0) {

@@ -70,10 +70,10 @@ class Pipe : Immovable {
   /// Handles every completion that is there. It is bounded, because nothing is posted meanwhile.
   Result<> poll(Listener& listener);
 
-  /// Whether a completion, or the client's first message, is awaited.
-  [[nodiscard]] bool waiting() const { return completed_ < signalled_ || !may_speak_; }
+  /// Whether something is awaited: a completion, the client's first message, or a flush's cause.
+  [[nodiscard]] bool waiting() const { return completed_ < signalled_ || !may_speak_ || flushed_; }
   /// Rises when the send queue moves.
-  [[nodiscard]] uint64_t progress() const { return completed_; }
+  [[nodiscard]] uint64_t progress() const { return first_posted_; }
 
   /// For a queue pair in the error state: drops completions, and tells whether all have come.
   bool drain();
@@ -109,6 +109,7 @@ class Pipe : Immovable {
   Terms terms_;
   bool may_speak_ = false;
   bool must_greet_ = false;
+  bool flushed_ = false;
 
   uint32_t credits_ = 0;
   uint32_t credits_owed_ = 0;

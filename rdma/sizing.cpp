@@ -101,7 +101,7 @@ std::optional<Sizes> fit(Sizes wanted, const DeviceLimits& limits, uint64_t budg
 }
 
 uint64_t newcomer_budget(uint64_t limit_bytes, uint64_t pinned_bytes) {
-  constexpr uint64_t kShares = 64;
+  constexpr uint64_t kShares = 128;
   const uint64_t left_bytes = limit_bytes - std::min(pinned_bytes, limit_bytes);
   if (pinned_bytes <= limit_bytes / 2) return left_bytes;
   return std::min(left_bytes, std::max(left_bytes / kShares, smallest_sizes().pinned_bytes()));

@@ -1,0 +1,15 @@
+# rdmafs_test_parts(NAME FILE...) compiles test code that several programs link.
+function(rdmafs_test_parts name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PUBLIC rdmafs_sim PRIVATE rdmafs_test_main)
+  target_precompile_headers(${name} REUSE_FROM rdmafs_test_main)
+endfunction()
+
+rdmafs_test_parts(rdmafs_test_rigs link_rig.cpp)
+rdmafs_test_parts(rdmafs_link_contract link_contract.cpp)
+rdmafs_test_parts(rdmafs_test_world world.cpp)
+
+rdmafs_test(net_test
+  SOURCES links_test.cpp session_test.cpp ../sim/schedule_test.cpp
+  LIBRARIES rdmafs_link_contract rdmafs_test_rigs rdmafs_test_world
+  TIMEOUT 300)
