@@ -81,8 +81,7 @@ void ClientSession::set_policy(LinkPolicy policy) {
 
 Task<Result<>> ClientSession::settle() {
   const TimePoint deadline = loop_.now() + (policy_->fallback ? kSettleLimit : 60s);
-  while (policy_->rdma != nullptr && !rdma_.link && rdma_.trouble.empty() &&
-         loop_.now() < deadline) {
+  while (policy_->rdma != nullptr && !rdma_.link && !rdma_tried_ && loop_.now() < deadline) {
     co_await changed_.wait_until(deadline);
   }
   settled_ = true;
@@ -156,7 +155,9 @@ void ClientSession::handle(Link& link, Frame frame) {
   } else if (auto offer = notice_in<RdmaOffer>(frame)) {
     if (offer->number == offers_asked_) offer_ = std::move(offer);
     changed_.notify_all();
-  } else if (hooks_.notice && !notice_in<Pong>(frame)) {
+  } else if (notice_in<Pong>(frame)) {
+    if (&link == rdma_.link.get()) rdma_.ping_age.reset();
+  } else if (hooks_.notice) {
     hooks_.notice(frame);
   }
 }
@@ -190,14 +191,25 @@ void ClientSession::beat() {
     if (silence >= kTcpSilenceLimit) tcp_.link->abort({ETIMEDOUT, "it has stopped answering"});
     if (ping_due) tcp_.link->send(notice_frame(Ping{}));
   }
-  if (rdma_.link) {
-    const Duration silence = rdma_.pulse.beat(*rdma_.link);
-    if (silence >= kRdmaSilenceLimit) {
-      rdma_.link->abort({ETIMEDOUT,
-                         "the RDMA link went silent; check the cables, the ports and the switches "
-                         "between the two hosts"});
-    }
-    if (ping_due || silence > 0s) rdma_.link->send(notice_frame(Ping{}));
+  if (rdma_.link) check_rdma(ping_due);
+}
+
+// A link that loses many packets is never silent, yet holds each call up for many seconds. A ping
+// queues behind the same traffic, so its age shows that. A slow link is still better than none.
+void ClientSession::check_rdma(bool ping_due) {
+  const Duration silence = rdma_.pulse.beat(*rdma_.link);
+  if (rdma_.ping_age) *rdma_.ping_age += Pulse::kBeat;
+  if (silence >= kRdmaSilenceLimit) {
+    rdma_.link->abort({ETIMEDOUT,
+                       "the RDMA link went silent; check the cables, the ports and the switches "
+                       "between the two hosts"});
+  } else if (rdma_.ping_age >= kRdmaSilenceLimit && policy_->fallback && tcp_.link) {
+    rdma_.link->abort({ETIMEDOUT,
+                       "the RDMA link takes seconds to answer; look for lost packets with `rdma "
+                       "statistic`, and check the cables and the fabric's flow control"});
+  } else if (!rdma_.ping_age && (ping_due || silence > 0s || calls_.calls_open() > 0)) {
+    rdma_.link->send(notice_frame(Ping{}));
+    rdma_.ping_age = Duration::zero();
   }
 }
 
@@ -263,6 +275,8 @@ Task<> ClientSession::keep_rdma() {
       report(rdma_, lost.text());
       if (loop_.now() - since >= kStableAfter) backoff.reset();
     } else if (tcp_.link) {
+      rdma_tried_ = true;
+      changed_.notify_all();
       report(rdma_, link.error().text());
     }
     co_await backoff.pause();
@@ -291,6 +305,8 @@ Task<Result<LinkPtr>> ClientSession::connect_rdma(Duration limit) {
     }
     if (!telling || is_wrong_way(telling->code)) telling = link.error();
     if (index + 1 >= addresses.size()) co_return fail(*telling);
+    // A mount does not wait for every address, and should be able to say why it uses TCP.
+    if (!settled_) rdma_.trouble = telling->text();
   }
 }
 

@@ -76,6 +76,8 @@ class ClientSession : Immovable {
   struct Path {
     LinkPtr link;
     Pulse pulse;
+    /// How long a ping has waited for its answer. RDMA has one under way at a time.
+    std::optional<Duration> ping_age;
     std::string trouble;
   };
 
@@ -85,6 +87,7 @@ class ClientSession : Immovable {
   void discard(Path& path);
   void report(Path& path, std::string trouble);
   void beat();
+  void check_rdma(bool ping_due);
 
   Task<Result<LinkPtr>> connect_tcp();
   Task<> keep_tcp(LinkPtr link);
@@ -113,6 +116,7 @@ class ClientSession : Immovable {
   std::optional<RdmaOffer> offer_;
   std::string last_good_rdma_host_;
   uint64_t failovers_ = 0;
+  bool rdma_tried_ = false;
   bool settled_ = false;
 
   Duration since_ping_{};

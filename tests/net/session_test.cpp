@@ -145,6 +145,18 @@ INSTANTIATE_TEST_SUITE_P(
                "the brick offers no RDMA"}),
     [](const auto& outage) { return outage.param.name; });
 
+TEST_F(Session, ALinkThatCrawlsIsLeftThoughItIsNeverSilent) {
+  Client& client = *mount().value();
+  const Load& load =
+      start(client, {.callers = kMaxSlots, .draw = [] { return Entry{.work_us = 100'000}; }});
+  fabric.weather = {.loss_percent = 15, .gives_up = false};
+  EXPECT_TRUE(reaches(client, kTcp, 4s));
+  EXPECT_THAT(client.reason(), HasSubstr("takes seconds to answer"));
+  loop.pass(20s);
+  EXPECT_TRUE(finish_loads());
+  EXPECT_LT(load.longest_call, 5s);
+}
+
 TEST_F(Session, AFlappingLinkIsTriedLessAndLessOften) {
   Client& client = *mount().value();
   start(client, {.callers = 1, .draw = mixed_calls(200ms)});

@@ -122,8 +122,9 @@ class Schedule {
     const TimePoint deadline = world_.loop.now() + 30s;
     EXPECT_TRUE(world_.finish_loads()) << "a call was never answered";
     for (const World::Load* load : loads_) {
-      if (pauses_bounded_) {
-        EXPECT_LE(load->longest_call / 1ms, 5000 + 1000) << "a pause of over 5 s, besides the work";
+      // With more callers than slots, calls also wait for each other.
+      if (pauses_bounded_ && load->callers <= kMaxSlots) {
+        EXPECT_LE(load->longest_call / 1ms, 5000);
       }
     }
     for (World::Client& client : world_.clients) {
