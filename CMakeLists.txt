@@ -39,6 +39,8 @@ find_package(Threads REQUIRED)
 add_subdirectory(net)
 add_subdirectory(rdma)
 add_subdirectory(fs)
+add_subdirectory(client)
+add_subdirectory(tools)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -63,6 +63,11 @@ Failure propagate(const Result<T>& failed, std::string_view context) {
   return fail(failed.code(), "{}: {}", context, failed.error().text());
 }
 
+template <class T>
+Result<> without_value(const Result<T>& result) {
+  return result ? Result<>() : propagate(result);
+}
+
 /// Turns a system call's return value into a Result.
 inline Result<> check(long returned) { return returned < 0 ? fail(errno) : Result<>(); }
 

@@ -164,6 +164,10 @@ void UvLoop::on_signal(int signal, std::function<void()> callback) {
       &added.handle, [](uv_signal_t* handle, int) { owner_of<Signal>(handle).callback(); }, signal);
 }
 
+void UvLoop::forget_signals() {
+  for (Signal& signal : uv_->signals) signal.callback = [] {};
+}
+
 Task<Result<std::vector<SocketAddress>>> UvLoop::resolve(Address address) {
   if (auto numeric = SocketAddress::from_numeric(address)) {
     co_return std::vector<SocketAddress>(1, *numeric);

@@ -32,6 +32,9 @@ class UvLoop final : public Loop {
   /// Calls `callback` from the loop whenever the process gets `signal`.
   void on_signal(int signal, std::function<void()> callback);
 
+  /// Drops those callbacks. The signals are ignored from then on.
+  void forget_signals();
+
   /// Looks a host up, without blocking the loop.
   Task<Result<std::vector<SocketAddress>>> resolve(Address address);
 

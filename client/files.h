@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "client/names.h"
+#include "client/writer.h"
+
+namespace rdmafs::client {
+
+/// One opening of a regular file.
+struct OpenFile {
+  fs::Handle handle = 0;
+  std::shared_ptr<Writer> writer;
+  Writer::Standing standing;
+  bool writable = false;
+  /// For the Volume's user: its reads and writes go around that user's cache.
+  bool uncached = false;
+
+  /// The whole file as it came with the open, good while neither number below has moved.
+  Buffer contents;
+  uint32_t contents_version = 0;
+  uint64_t contents_changes = 0;
+
+  [[nodiscard]] Inode& inode() const { return *writer->inode(); }
+};
+
+using FileRef = std::shared_ptr<OpenFile>;
+
+/// Whether a small file's contents should come with its opening.
+enum class Prefetch : uint8_t { kNever, kIfChanged, kAlways };
+
+/// The operations on open files.
+class Files : Immovable {
+ public:
+  Files(const Context& context, Names& names, Writers& writers)
+      : context_(context), names_(names), writers_(writers) {}
+
+  /// Always asks the brick, and revalidates the inode's data: the open half of close-to-open.
+  Task<Result<FileRef>> open(InodeRef inode, bool writable, Prefetch prefetch);
+  Task<Result<FileRef>> create(InodeRef parent, std::string name, NewFile file);
+
+  /// Null if no such file is open.
+  [[nodiscard]] FileRef find(fs::Handle handle) const;
+
+  /// The other half: what was written reaches the brick, or the failure is returned.
+  static Task<Result<>> flush(FileRef file);
+
+  /// Ends the opening, in the background.
+  void close(const FileRef& file);
+
+  /// At most kMaxPayloadBytes, here and below. Short only at the end of the file.
+  Task<Result<Buffer>> read(FileRef file, uint64_t offset, uint32_t size);
+
+  static Task<Result<>> write_behind(const FileRef& file, uint64_t offset, Buffer data);
+  static Task<Result<>> write_through(FileRef file, uint64_t offset, Buffer data);
+
+  /// Atomic across clients. Returns how much was written.
+  static Task<Result<uint64_t>> append(FileRef file, Buffer data);
+
+  static Task<Result<>> sync(FileRef file, bool data_only);
+  static Task<Result<>> allocate(FileRef file, uint32_t flags, uint64_t offset, uint64_t size);
+  Task<Result<uint64_t>> seek(FileRef file, uint64_t offset, bool hole);
+
+  /// Copies on the brick, and returns how much.
+  static Task<Result<uint64_t>> copy(FileRef from, uint64_t from_offset, FileRef to,
+                                     uint64_t offset, uint64_t size);
+
+  /// Adds what a new session must be told.
+  void list_held(std::vector<fs::Reclaim::Item>& items) const;
+
+ private:
+  FileRef add(fs::Handle handle, std::shared_ptr<Writer> writer, bool writable);
+  Task<> release(FileRef file);
+  void drop_contents(OpenFile& file);
+
+  const Context& context_;
+  Names& names_;
+  Writers& writers_;
+  std::unordered_map<fs::Handle, FileRef> open_;
+  size_t prefetched_bytes_ = 0;
+};
+
+}  // namespace rdmafs::client

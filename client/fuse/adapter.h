@@ -1,0 +1,109 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "client/fuse/call.h"
+#include "client/fuse/channel.h"
+#include "client/fuse/nodes.h"
+
+// What the FUSE operations share. Each is a coroutine that takes a Call and libfuse's arguments,
+// and either answers or returns the errno; dispatch<> turns it into libfuse's callback.
+
+namespace rdmafs::client::fuse {
+
+struct Adapter : Immovable {
+  Adapter(Loop& event_loop, Volume& served, std::function<std::string()> describe_status)
+      : loop(event_loop),
+        volume(served),
+        status(std::move(describe_status)),
+        nodes(loop, volume),
+        changed(loop),
+        calls(loop, [this] { volume.locks().wake(); }),
+        background(loop) {}
+
+  Loop& loop;
+  Volume& volume;
+  const std::function<std::string()> status;
+
+  std::unique_ptr<Channel> channel;
+  Nodes nodes;
+  std::unordered_map<uint64_t, std::shared_ptr<Listing>> listings;
+  uint64_t listings_opened = 0;
+  /// Openings that were told to drop the kernel's pages, with the data version at the time. That
+  /// has happened by the time of their next request.
+  std::unordered_map<fs::Handle, uint32_t> dropping_pages;
+
+  bool initialised = false;
+  bool ended = false;
+  Condition changed;
+
+  Calls calls;
+  Scope background;
+};
+
+void add_name_operations(fuse_lowlevel_ops& operations);
+void add_listing_operations(fuse_lowlevel_ops& operations);
+void add_attribute_operations(fuse_lowlevel_ops& operations);
+void add_opening_operations(fuse_lowlevel_ops& operations);
+void add_data_operations(fuse_lowlevel_ops& operations);
+void add_lock_operations(fuse_lowlevel_ops& operations);
+
+inline Adapter& adapter_of(fuse_req_t request) {
+  return *static_cast<Adapter*>(fuse_req_userdata(request));
+}
+
+namespace detail {
+
+// What libfuse points to dies when its callback returns, so a coroutine gets copies.
+inline std::string own(const char* text) { return text; }
+inline fuse_file_info own(fuse_file_info* info) {
+  return info != nullptr ? *info : fuse_file_info{};
+}
+inline struct stat own(struct stat* status) { return *status; }
+inline struct flock own(struct flock* lock) { return *lock; }
+template <class Value>
+  requires(!std::is_pointer_v<Value>)
+Value own(Value value) {
+  return value;
+}
+
+}  // namespace detail
+
+template <auto kOperation, class... Arguments>
+void dispatch(fuse_req_t request, Arguments... arguments) {
+  Adapter& adapter = adapter_of(request);
+  if (adapter.calls.refusing()) {
+    fuse_reply_err(request, ENOTCONN);
+    return;
+  }
+  auto call = std::make_unique<Call>(adapter, request, adapter.loop.now());
+  auto task = kOperation(*call, detail::own(std::move(arguments))...);
+  adapter.calls.run(std::move(call), std::move(task));
+}
+
+/// The inode behind a node that the kernel has just named. Take it before the first wait.
+inline InodeRef inode_of(Call& call, fuse_ino_t node) { return call.adapter.nodes.at(node).inode; }
+
+inline Files& files_of(Call& call) { return call.adapter.volume.files(); }
+
+inline bool has(const fuse_file_info& info, int flag) { return (info.flags & flag) != 0; }
+
+/// Any request through an opening shows that the kernel has finished opening it.
+inline void note_opened(Call& call, fuse_ino_t node, const fuse_file_info& info) {
+  if (const auto dropped = call.adapter.dropping_pages.extract(info.fh)) {
+    call.adapter.nodes.at(node).pages_version = dropped.mapped();
+  }
+}
+
+inline FileRef file_of(Call& call, const fuse_file_info& info) {
+  return files_of(call).find(info.fh);
+}
+
+inline NewFile new_file(const Call& call, mode_t mode) {
+  return {mode, call.caller.umask, call.caller.uid, call.caller.gid};
+}
+
+}  // namespace rdmafs::client::fuse

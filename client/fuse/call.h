@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <unordered_map>
+
+#include "client/fuse/libfuse.h"
+#include "net/scope.h"
+
+namespace rdmafs::client::fuse {
+
+struct Adapter;
+
+/// One request from the kernel, until it is answered.
+class Call : Immovable {
+ public:
+  Call(Adapter& owner, fuse_req_t request, TimePoint now);
+
+  /// Answers with one of libfuse's fuse_reply functions. Returns false if the kernel did not get
+  /// the answer, in which case whatever it would have owned must be given back.
+  template <class... Parameters, class... Arguments>
+  bool reply(int (*send)(fuse_req_t, Parameters...), Arguments... arguments) {
+    return request_ != nullptr && send(std::exchange(request_, nullptr), arguments...) == 0;
+  }
+
+  /// Null once answered.
+  [[nodiscard]] fuse_req_t request() const { return request_; }
+
+  /// Whether the caller has `gid` as its group or as a supplementary one.
+  [[nodiscard]] bool in_group(gid_t gid) const;
+
+  Adapter& adapter;
+  const fuse_ctx caller;
+  const TimePoint since;
+
+  /// The caller got a signal, or is gone. Only a wait for a lock ends because of that.
+  bool interrupted = false;
+
+ private:
+  fuse_req_t request_;
+};
+
+/// Runs the calls. One whose caller is being killed is answered at once, so that a process can be
+/// ended while a brick is away; its work goes on, since the brick may have it already.
+class Calls : Immovable {
+ public:
+  /// `interrupted` is told when a call has been.
+  Calls(Loop& loop, std::function<void()> interrupted);
+
+  /// Answers with the task's errno, or with success, unless the task has answered.
+  void run(std::unique_ptr<Call> call, Task<Result<>> task);
+
+  /// Answers every call, now and from now on, with ENOTCONN.
+  void refuse_all();
+  /// Ends the work of calls that have been refused.
+  void cancel();
+  [[nodiscard]] bool refusing() const { return refusing_; }
+
+  /// The kernel answers ESTALE by looking the whole path up again, but only once. This tells
+  /// whether a call belongs to that second attempt, which must not fail in the same way.
+  [[nodiscard]] bool is_last_attempt(const Call& call) const;
+  void end_attempts(const Call& call);
+
+ private:
+  Task<> finish(std::unique_ptr<Call> call, Task<Result<>> task);
+  void patrol();
+
+  Loop& loop_;
+  const std::function<void()> interrupted_;
+  std::set<Call*> open_;
+  std::unordered_map<pid_t, TimePoint> told_stale_;
+  bool refusing_ = false;
+  Timer patrol_;
+  Scope tasks_;
+};
+
+}  // namespace rdmafs::client::fuse

@@ -1,0 +1,128 @@
+#include "client/fuse/channel.h"
+
+#include <linux/fuse.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "net/link.h"
+
+namespace rdmafs::client::fuse {
+namespace {
+
+constexpr size_t kRequestBytes = kMaxPayloadBytes + 4096;
+constexpr int kRequestsPerTurn = 32;
+/// Below this a copy is cheaper than giving up the whole buffer.
+constexpr size_t kWorthKeepingBytes = size_t{32} << 10;
+
+/// libfuse reports through one function for the whole process. This keeps its last words.
+std::string& last_complaint() {
+  thread_local std::string complaint;
+  return complaint;
+}
+
+[[gnu::format(printf, 2, 0)]] void note_complaint(fuse_log_level /*level*/, const char* format,
+                                                  va_list arguments) {
+  std::array<char, 256> text{};
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  const std::string_view line = text.data();
+  last_complaint() = line.substr(0, line.find('\n'));
+}
+
+std::string mount_options(const Channel::Config& config) {
+  // Requests carry no supplementary groups, so only the kernel can check permissions.
+  std::string options = "-osubtype=rdmafs,default_permissions,fsname=";
+  for (const char c : config.source) {
+    if (c == ',' || c == '\\') options += '\\';
+    options += c;
+  }
+  if (::geteuid() == 0) options += ",allow_other";
+  for (const std::string& flag : config.flags) options += "," + flag;
+  return options;
+}
+
+bool& answering_init() {
+  thread_local bool answering = false;
+  return answering;
+}
+
+#if FUSE_VERSION < FUSE_MAKE_VERSION(3, 17)
+// This libfuse never passes PARALLEL_DIROPS on, and without it lookups in one directory queue up
+// in the kernel. So the bit is set in the reply to INIT, on its way out.
+void allow_parallel_lookups(fuse_session* session) {
+  fuse_custom_io io{};
+  io.read = [](int fd, void* into, size_t size, void*) { return ::read(fd, into, size); };
+  io.writev = [](int fd, iovec* parts, int count, void*) {
+    if (answering_init() && count == 2) {
+      static_cast<fuse_init_out*>(parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+    }
+    return ::writev(fd, parts, count);
+  };
+  fuse_session_custom_io(session, &io, fuse_session_fd(session));
+}
+#else
+void allow_parallel_lookups(fuse_session* /*session*/) {}
+#endif
+
+}  // namespace
+
+Result<std::unique_ptr<Channel>> Channel::mount(Loop& loop, Config config) {
+  fuse_set_log_func(note_complaint);
+  std::string program = "rdmafs";
+  std::string options = mount_options(config);
+  std::array words{program.data(), options.data()};
+  fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
+  fuse_session* session =
+      fuse_session_new(&arguments, &config.operations, sizeof config.operations, config.userdata);
+  fuse_opt_free_args(&arguments);
+  if (session == nullptr) return fail(EINVAL, "{}; correct the mount options", last_complaint());
+
+  auto channel = std::make_unique<Channel>(std::move(config), session);
+  if (fuse_session_mount(session, channel->config_.mountpoint.c_str()) != 0) {
+    return fail(
+        EPERM, "cannot mount on {}: {}; run as root, or install fuse3 and own the directory",
+        channel->config_.mountpoint, last_complaint().empty() ? "not permitted" : last_complaint());
+  }
+  allow_parallel_lookups(session);
+  auto watch =
+      loop.watch(fuse_session_fd(session), [self = channel.get()] { self->read_requests(); });
+  if (!watch) return propagate(watch);
+  channel->watch_ = std::move(*watch);
+  return channel;
+}
+
+Channel::~Channel() {
+  watch_.reset();
+  if (fuse_session_fd(session_) >= 0) fuse_session_unmount(session_);
+  fuse_session_destroy(session_);
+}
+
+Buffer Channel::keep(const char* bytes, size_t size) const {
+  if (size < kWorthKeepingBytes) return Buffer::copy_of({bytes, size});
+  return buffer_.slice(bytes - buffer_.data(), size);
+}
+
+void Channel::read_requests() {
+  for (int n = 0; n < kRequestsPerTurn && read_request(); ++n) {
+  }
+}
+
+bool Channel::read_request() {
+  if (buffer_.empty() || buffer_.shared()) buffer_ = config_.allocate(kRequestBytes);
+  const ssize_t size = ::read(fuse_session_fd(session_), buffer_.data(), buffer_.size());
+  if (size < 0) {
+    if (errno == EAGAIN) return false;
+    if (errno == EINTR || errno == ENOENT) return true;  // The request was withdrawn.
+    watch_.reset();
+    config_.unmounted();
+    return false;
+  }
+  answering_init() = reinterpret_cast<const fuse_in_header*>(buffer_.data())->opcode == FUSE_INIT;
+  const fuse_buf request{.size = static_cast<size_t>(size), .mem = buffer_.data()};
+  fuse_session_process_buf(session_, &request);
+  answering_init() = false;
+  return true;
+}
+
+}  // namespace rdmafs::client::fuse

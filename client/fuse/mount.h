@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "client/volume.h"
+
+namespace rdmafs::client::fuse {
+
+/// Reading this extended attribute of a mount gives its status. The kernel checks no permission for
+/// it and the mount asks no brick, so it answers while every other call is waiting.
+constexpr const char* kStatusXattr = "system.rdmafs.status";
+
+struct Adapter;
+
+/// A Volume, mounted. Destroy it before the Volume, and only once close() has returned.
+class Mount : Immovable {
+ public:
+  Mount(Loop& loop, Volume& volume, std::function<std::string()> status);
+  ~Mount();
+
+  /// Returns once the mount works. `source` is what mount(8) will show.
+  Task<Result<>> open(std::string source, std::string mountpoint);
+
+  /// Returns when somebody has unmounted, or end() was called.
+  Task<> serve();
+  void end();
+
+  /// Fails what is still waiting, and unmounts.
+  Task<> close();
+
+ private:
+  std::unique_ptr<Adapter> adapter_;
+};
+
+/// Fails, with the cause and the remedy, if a mount there cannot succeed. Otherwise returns the
+/// path as an absolute one.
+Result<std::string> check_mountpoint(const std::string& path);
+
+}  // namespace rdmafs::client::fuse

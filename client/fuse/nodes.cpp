@@ -1,0 +1,99 @@
+#include "client/fuse/nodes.h"
+
+namespace rdmafs::client::fuse {
+namespace {
+
+/// What stdio and its like take as their buffer size.
+constexpr blksize_t kPreferredIoBytes = 64 << 10;
+
+struct stat to_stat(const fs::Attributes& attributes) {
+  struct stat status{};
+  status.st_ino = fs::number(attributes.id);
+  status.st_mode = attributes.mode;
+  status.st_nlink = attributes.links;
+  status.st_uid = attributes.uid;
+  status.st_gid = attributes.gid;
+  status.st_rdev = attributes.device;
+  status.st_size = static_cast<off_t>(attributes.size);
+  status.st_blksize = kPreferredIoBytes;
+  status.st_blocks = static_cast<blkcnt_t>(attributes.blocks);
+  status.st_atim = attributes.atime.to_timespec();
+  status.st_mtim = attributes.mtime.to_timespec();
+  status.st_ctim = attributes.ctime.to_timespec();
+  return status;
+}
+
+}  // namespace
+
+Nodes::Nodes(Loop& loop, Volume& volume) : loop_(loop), volume_(volume), dropping_(loop) {
+  nodes_[FUSE_ROOT_ID] = {.inode = volume.top(), .lookups = 1};
+}
+
+Task<> Nodes::detach() {
+  Turns::Turn turn(dropping_);
+  co_await turn.wait();
+  session_ = nullptr;
+}
+
+Node* Nodes::find(fuse_ino_t number) {
+  const auto found = nodes_.find(number);
+  return found == nodes_.end() ? nullptr : &found->second;
+}
+
+fuse_ino_t Nodes::number_of(const Inode& inode) const {
+  return &inode == volume_.top().get() ? FUSE_ROOT_ID : fs::number(inode.id());
+}
+
+fuse_entry_param Nodes::entry(const InodeRef& inode, Duration age) {
+  const fuse_ino_t number = number_of(*inode);
+  Node& node = nodes_[number];
+  node.inode = inode;
+  ++node.lookups;
+  const Described described = describe(*inode);
+  return {.ino = number,
+          .attr = described.status,
+          .attr_timeout = described.seconds_to_live,
+          .entry_timeout = seconds(volume_.options().entry_timeout - age)};
+}
+
+void Nodes::forget(fuse_ino_t number, uint64_t lookups) {
+  Node* node = find(number);
+  if (node == nullptr || number == FUSE_ROOT_ID) return;
+  node->lookups -= std::min(lookups, node->lookups);
+  if (node->lookups == 0) nodes_.erase(number);
+}
+
+Nodes::Described Nodes::describe(const Inode& inode) {
+  const Metadata::View view = volume_.metadata().view(inode);
+  if (Node* node = find(number_of(inode))) node->told = Node::stamp(view.attributes);
+  return {to_stat(view.attributes), seconds(view.time_to_live)};
+}
+
+void Nodes::note_pages(fuse_ino_t number) {
+  Node& node = at(number);
+  if (!std::exchange(node.has_pages, true)) node.pages_version = node.inode->data_version();
+}
+
+void Nodes::drop_attributes(fuse_ino_t number) {
+  fuse_lowlevel_notify_inval_inode(session_, number, -1, 0);
+}
+
+Task<> Nodes::drop_stale_pages(fuse_ino_t number) {
+  Node* node = find(number);
+  if (node == nullptr || !node->pages_are_stale()) co_return;
+  const InodeRef inode = node->inode;
+  Turns::Turn turn(dropping_);
+  co_await turn.wait();
+  node = find(number);
+  if (session_ == nullptr || node == nullptr || !node->pages_are_stale()) co_return;
+
+  const uint32_t version = inode->data_version();
+  const auto drop = [this, number] {
+    return fuse_lowlevel_notify_inval_inode(session_, number, 0, 0);
+  };
+  co_await offload(loop_, drop);
+  node = find(number);
+  if (node != nullptr) node->pages_version = version;
+}
+
+}  // namespace rdmafs::client::fuse

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "client/fuse/libfuse.h"
+#include "client/volume.h"
+
+namespace rdmafs::client::fuse {
+
+/// An inode that the kernel knows, and what the kernel has cached of it.
+struct Node {
+  InodeRef inode;
+  uint64_t lookups = 0;
+  /// The stamp of the attributes that it was last given.
+  uint64_t told = 0;
+  /// It holds no page from before this data version.
+  uint32_t pages_version = 0;
+  bool has_pages = false;
+
+  /// Differs after any change, even one made in the brick's directory itself.
+  static uint64_t stamp(const fs::Attributes& attributes) {
+    return attributes.change ^ (uint64_t{attributes.ctime.nanoseconds} << 32) ^
+           (attributes.size << 16);
+  }
+
+  [[nodiscard]] bool pages_are_stale() const {
+    return has_pages && pages_version != inode->data_version();
+  }
+};
+
+/// Our side of the kernel's caches. A node's number is its file's id, except for the mount's top.
+class Nodes : Immovable {
+ public:
+  Nodes(Loop& loop, Volume& volume);
+
+  void attach(fuse_session* session) { session_ = session; }
+
+  /// Returns once the session is no longer in use.
+  Task<> detach();
+
+  /// The kernel names only nodes that it has not forgotten.
+  Node& at(fuse_ino_t number) { return nodes_.at(number); }
+  Node* find(fuse_ino_t number);
+
+  [[nodiscard]] fuse_ino_t number_of(const Inode& inode) const;
+
+  /// Counts one lookup. If the kernel does not get the entry after all, forget() it.
+  fuse_entry_param entry(const InodeRef& inode, Duration age = {});
+  void forget(fuse_ino_t number, uint64_t lookups);
+
+  struct Described {
+    struct stat status;
+    double seconds_to_live;
+  };
+  Described describe(const Inode& inode);
+
+  /// Call before the kernel caches any of the file's data.
+  void note_pages(fuse_ino_t number);
+
+  /// Safe on the loop.
+  void drop_attributes(fuse_ino_t number);
+
+  /// Makes the kernel drop the file's pages if they are of an old version. That waits for requests
+  /// that only the loop can answer, so it is done on another thread.
+  Task<> drop_stale_pages(fuse_ino_t number);
+
+ private:
+  Loop& loop_;
+  Volume& volume_;
+  fuse_session* session_ = nullptr;
+  std::unordered_map<fuse_ino_t, Node> nodes_;
+  Turns dropping_;  // One at a time, so that name lookups always find a thread free.
+};
+
+inline double seconds(Duration duration) {
+  return std::chrono::duration<double>(std::max(duration, Duration::zero())).count();
+}
+
+}  // namespace rdmafs::client::fuse

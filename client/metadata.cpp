@@ -1,0 +1,82 @@
+#include "client/metadata.h"
+
+namespace rdmafs::client {
+
+Metadata::View Metadata::view(const Inode& inode) const {
+  const auto writer = writers_.find(inode.id());
+  if (writer && !writer->idle()) return {writer->attributes(), Duration::zero()};
+  return {inode.attributes(), inode.time_to_live()};
+}
+
+Task<Result<>> Metadata::refresh(InodeRef inode) {
+  const auto writer = writers_.find(inode->id());
+  if (writer && !writer->knows_mtime()) co_await writer->drain();
+  if (inode->gone()) co_return {};
+  if (inode->time_to_live() == Duration::zero()) co_return co_await reload(inode);
+  if (!writer || writer->idle()) inode->revalidate();
+  co_return {};
+}
+
+Task<Result<>> Metadata::reload(InodeRef inode) {
+  const fs::GetAttributes::Request request{inode->id()};
+  const auto attributes = co_await context_.brick.call<fs::GetAttributes>(request);
+  if (!attributes) co_return propagate(attributes);
+  inode->update(*attributes, context_.loop.now());
+  inode->revalidate();
+  co_return {};
+}
+
+Task<Result<>> Metadata::set(InodeRef inode, fs::AttributeChanges changes, FileRef through) {
+  const auto writer = writers_.of(inode);
+  if (writer->defer(changes)) co_return {};
+  const Writer::Standing standing = through ? through->standing : writer->standing();
+  const Range everything;
+  const fs::SetAttributes::Request request{inode->id(), changes};
+  const auto done = co_await writer->change<fs::SetAttributes>(standing, everything, request);
+  co_return without_value(done);
+}
+
+Task<Result<>> Metadata::sync(InodeRef inode) {
+  if (inode->gone()) co_return {};
+  const fs::Sync::Request request{inode->id()};
+  const auto synced = co_await context_.brick.call<fs::Sync>(request);
+  co_return without_value(synced);
+}
+
+Task<Result<std::string>> Metadata::read_link(InodeRef inode) {
+  const fs::ReadLink::Request request{inode->id()};
+  const auto target = co_await context_.brick.call<fs::ReadLink>(request);
+  if (!target) co_return propagate(target);
+  co_return std::string(target->payload.view());
+}
+
+Task<Result<Buffer>> Metadata::get_xattr(InodeRef inode, std::optional<std::string> name) {
+  // The kernel asks for the capabilities before every write, only in order to clear them, and the
+  // brick's kernel does that as well. So for those, even old attributes will do.
+  const uint8_t wanted = name ? fs::xattr_kind(*name) : UINT8_MAX;
+  const bool known = inode->time_to_live() > Duration::zero() || wanted == fs::kCapability;
+  if (inode->gone() || (known && (inode->attributes().xattr_kinds & wanted) == 0)) {
+    co_return name ? Result<Buffer>(fail(ENODATA)) : Buffer();
+  }
+  const fs::GetXattr::Request request{inode->id(), std::move(name)};
+  auto value = co_await context_.brick.call<fs::GetXattr>(request);
+  if (!value) co_return propagate(value);
+  co_return std::move(value->payload);
+}
+
+Task<Result<>> Metadata::set_xattr(InodeRef inode, std::string name, Buffer value,
+                                   fs::SetXattr::Mode mode) {
+  const auto writer = writers_.of(inode);
+  const Writer::Standing standing = writer->standing();
+  const Range everything;
+  const fs::SetXattr::Request request{
+      .file = inode->id(), .name = std::move(name), .mode = mode, .payload = std::move(value)};
+  const auto done = co_await writer->change<fs::SetXattr>(standing, everything, request);
+  co_return without_value(done);
+}
+
+Task<Result<fs::GetSpace::Reply>> Metadata::space() {
+  return context_.brick.call<fs::GetSpace>({});
+}
+
+}  // namespace rdmafs::client

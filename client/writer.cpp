@@ -1,0 +1,241 @@
+#include "client/writer.h"
+
+#include <algorithm>
+
+namespace rdmafs::client {
+namespace {
+
+/// Well inside the second for which other clients may see old attributes.
+constexpr Duration kLongestHold = 200ms;
+
+/// Room for most files that are written in one go. A stream gets whole requests.
+constexpr size_t kFirstExtentBytes = size_t{256} << 10;
+
+/// A write of this size is sent as it is: gathering would cost a copy and gain nothing.
+constexpr size_t kLargeWriteBytes = size_t{512} << 10;
+
+template <class T>
+void overwrite(T& target, const auto& maybe) {
+  if (maybe) target = *maybe;
+}
+
+fs::Time clock_time() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return fs::Time::from(now);
+}
+
+bool is_now(const std::optional<fs::Time>& time) { return time && time->nanoseconds == UTIME_NOW; }
+
+Error lost_writes() { return {EIO, "the brick lost writes that it had not yet synced"}; }
+
+}  // namespace
+
+Writer::Writer(Writers& writers, InodeRef inode)
+    : writers_(writers),
+      context_(writers.context_),
+      inode_(std::move(inode)),
+      submit_timer_(context_.loop, [this] { submit(); }),
+      turns_(context_.loop) {
+  writers_.writers_[inode_->id()] = this;
+  if (inode_->unsynced_under != 0 && inode_->unsynced_under != context_.brick.greeting().boot) {
+    lost_earlier_ = true;
+    inode_->unsynced_under = 0;
+  }
+}
+
+Writer::~Writer() { writers_.writers_.erase(inode_->id()); }
+
+Result<> Writer::check(Standing standing) const {
+  if (standing.fence != fence_) return fail(EIO, "the client lost its locks on this file");
+  if (standing.failures != failures_) return fail(failure_);
+  return {};
+}
+
+Task<Result<>> Writer::write_behind(Standing standing, uint64_t offset, Buffer data) {
+  while (writers_.bytes_ >= Writers::kMaxBytes) co_await writers_.freed_.wait();
+  if (auto allowed = check(standing); !allowed) co_return allowed;
+  ++changes_begun_;
+  const bool continues = extent_ && extent_->end() == offset;
+  if (deferred_ || !continues || data.size() >= kLargeWriteBytes) submit();
+  promised_size_ = std::max(promised_size_, offset + data.size());
+  if (data.size() >= kLargeWriteBytes) {
+    writers_.bytes_ += kMaxPayloadBytes;
+    start({.offset = offset, .payload = data}, kMaxPayloadBytes);
+  } else {
+    gather(offset, data);
+  }
+  stream_end_ = offset + data.size();
+  co_return {};
+}
+
+// One write is never split between two requests, so that it lands whole or not at all.
+void Writer::gather(uint64_t offset, const Buffer& data) {
+  if (extent_ && extent_->size + data.size() > extent_->room.size()) submit();
+  if (!extent_) {
+    // With many files being written at once, holding data back would only make others wait.
+    const bool crowded = writers_.held_bytes_ >= Writers::kMaxBytes / 2;
+    const bool streaming = offset > 0 && offset == stream_end_;
+    const size_t wanted = streaming ? kMaxPayloadBytes : offset == 0 ? kFirstExtentBytes : 0;
+    const size_t room = crowded ? data.size() : std::max(wanted, data.size());
+    extent_ = {offset, streaming ? context_.brick.allocate(room) : Buffer::allocate(room)};
+    writers_.bytes_ += room;
+    writers_.held_bytes_ += room;
+    submit_timer_.start(kLongestHold);
+  }
+  std::ranges::copy(data.view(), extent_->room.data() + extent_->size);
+  extent_->size += data.size();
+  if (extent_->size == extent_->room.size()) submit();
+}
+
+bool Writer::defer(const fs::AttributeChanges& changes) {
+  // Set-id bits, ACLs and the brick's clock all make the outcome more than we can foretell.
+  const uint32_t modes = attributes().mode | changes.mode.value_or(0);
+  if (!newborn_ || changes.size || is_now(changes.mtime) || (modes & (S_ISUID | S_ISGID)) != 0 ||
+      (inode_->attributes().xattr_kinds & (fs::kAccessAcl | fs::kCapability)) != 0) {
+    return false;
+  }
+  if (!holding()) submit_timer_.start(kLongestHold);
+  if (!deferred_) deferred_.emplace();
+  overwrite(deferred_->uid, changes.uid);
+  overwrite(deferred_->gid, changes.gid);
+  overwrite(deferred_->mode, changes.mode);
+  overwrite(deferred_->atime, is_now(changes.atime) ? clock_time() : changes.atime);
+  overwrite(deferred_->mtime, changes.mtime);
+  return true;
+}
+
+void Writer::submit() {
+  if (!holding()) return;
+  submit_timer_.stop();
+  const Extent extent = std::exchange(extent_, std::nullopt).value_or(Extent{});
+  writers_.held_bytes_ -= extent.room.size();
+  // Once attributes are under way, no later change can be foretold on top of them.
+  if (deferred_) newborn_ = false;
+  start({.offset = extent.offset,
+         .then = std::exchange(deferred_, std::nullopt),
+         .payload = extent.room.slice(0, extent.size)},
+        extent.room.size());
+}
+
+void Writer::start(fs::Write::Request request, size_t memory_bytes) {
+  request.file = inode_->id();
+  context_.background.spawn(finish(shared_from_this(), std::move(request), memory_bytes));
+}
+
+Task<> Writer::finish([[maybe_unused]] std::shared_ptr<Writer> self, fs::Write::Request request,
+                      size_t memory_bytes) {
+  const Range range =
+      request.then ? Range{} : Range{request.offset, request.offset + request.payload.size()};
+  const auto written = co_await send<fs::Write>(fence_, range, std::move(request));
+  if (!written) note_failure(written.error());
+  writers_.bytes_ -= memory_bytes;
+  writers_.freed_.notify_all();
+}
+
+Task<> Writer::drain(Range range) {
+  // A write beyond the range counts too if it makes the file longer: it turns the range into data.
+  if (promised_size_ > inode_->attributes().size) range.end = Range{}.end;
+  if (deferred_ || (extent_ && range.overlaps({extent_->offset, extent_->end()}))) submit();
+  return turns_.wait_for_earlier(range);
+}
+
+Task<Result<>> Writer::flush(Standing standing) {
+  newborn_ = false;
+  co_await drain();
+  if (inode_->unsynced_under != 0 && session_ != context_.brick.session_number()) {
+    note_boot(context_.brick.greeting().boot);
+  }
+  co_return standing.failures == failures_ ? Result<>() : fail(failure_);
+}
+
+Task<Result<>> Writer::sync(Standing* standing, bool data_only) {
+  co_await drain();
+  const uint64_t covered = changes_done_;
+  const fs::Sync::Request request{inode_->id(), data_only};
+  const auto synced = co_await context_.brick.call<fs::Sync>(request);
+  if (!synced) {
+    note_failure(synced.error());
+  } else {
+    note_boot(synced->boot);
+    if (std::exchange(lost_earlier_, false)) note_failure(lost_writes());
+  }
+  if (covered == changes_done_) inode_->unsynced_under = 0;
+  if (std::exchange(standing->failures, failures_) != failures_) co_return fail(failure_);
+  co_return {};
+}
+
+void Writer::raise_fence() {
+  submit();  // Under the old fence, so it fails and is reported.
+  ++fence_;
+  inode_->outdate_data();
+}
+
+void Writer::note_outcome(const Result<fs::Changed>& changed) {
+  if (changed) {
+    inode_->update_after_own_change(changed->attributes);
+    note_boot(changed->boot);
+    inode_->unsynced_under = changed->boot;
+    session_ = context_.brick.session_number();
+    if (changed->attributes.size == 0) lost_earlier_ = false;
+    ++changes_done_;
+  }
+  if (!holding() && turns_.size() == 1) promised_size_ = 0;
+}
+
+void Writer::note_boot(fs::BootToken boot) {
+  if (inode_->unsynced_under == 0 || inode_->unsynced_under == boot) return;
+  inode_->unsynced_under = 0;
+  note_failure(lost_writes());
+}
+
+void Writer::note_failure(Error error) {
+  if (failures_++ == 0 || error.code != failure_.code) {
+    context_.loop.log().warn("a write to file {} failed: {}", fs::number(inode_->id()),
+                             error.text());
+  }
+  failure_ = std::move(error);
+  inode_->outdate_data();  // Caches may hold what the brick does not.
+}
+
+fs::Attributes Writer::attributes() const {
+  fs::Attributes attributes = inode_->attributes();
+  if (promised_size_ > attributes.size) {
+    // A file that has a size and no blocks looks like one big hole to cp and tar.
+    attributes.blocks += (promised_size_ - attributes.size + 511) / 512;
+    attributes.size = promised_size_;
+  }
+  if (!deferred_) return attributes;
+  overwrite(attributes.uid, deferred_->uid);
+  overwrite(attributes.gid, deferred_->gid);
+  overwrite(attributes.atime, deferred_->atime);
+  overwrite(attributes.mtime, deferred_->mtime);
+  if (deferred_->mode) attributes.mode = (attributes.mode & S_IFMT) | (*deferred_->mode & ALLPERMS);
+  attributes.ctime = clock_time();
+  return attributes;
+}
+
+std::shared_ptr<Writer> Writers::of(const InodeRef& inode) {
+  const auto existing = find(inode->id());
+  return existing ? existing : std::make_shared<Writer>(*this, inode);
+}
+
+std::shared_ptr<Writer> Writers::find(FileId id) const {
+  const auto found = writers_.find(id);
+  return found == writers_.end() ? nullptr : found->second->shared_from_this();
+}
+
+Task<> Writers::drain(FileId id) {
+  const auto writer = find(id);
+  if (writer) co_await writer->drain();
+}
+
+Task<> Writers::drain_all() {
+  std::vector<std::shared_ptr<Writer>> all;
+  all.reserve(writers_.size());
+  for (const auto& entry : writers_) all.push_back(entry.second->shared_from_this());
+  for (const auto& writer : all) writer->submit();
+  for (const auto& writer : all) co_await writer->drain();
+}
+
+}  // namespace rdmafs::client

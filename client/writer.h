@@ -1,0 +1,151 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "client/context.h"
+#include "client/turns.h"
+
+namespace rdmafs::client {
+
+class Writers;
+
+/// Every change that this client makes to one file's data and attributes goes through its Writer,
+/// which keeps them in order, writes behind, and remembers what failed until somebody asks.
+class Writer : public std::enable_shared_from_this<Writer>, Immovable {
+ public:
+  /// A caller's standing with the Writer: which failures it has been told of, and whether it dates
+  /// from before a lock was lost.
+  struct Standing {
+    uint64_t failures = 0;
+    uint64_t fence = 0;
+  };
+
+  Writer(Writers& writers, InodeRef inode);
+  ~Writer();
+
+  [[nodiscard]] const InodeRef& inode() const { return inode_; }
+  [[nodiscard]] Standing standing() const { return {failures_, fence_}; }
+
+  /// Returns before the brick has the data. It waits only while too much is outstanding.
+  Task<Result<>> write_behind(Standing standing, uint64_t offset, Buffer data);
+
+  /// Sends a change once the earlier ones that overlap `range` are done, and waits for it.
+  template <class Rpc>
+  Task<Result<fs::Changed>> change(Standing standing, Range range, typename Rpc::Request request) {
+    submit();
+    newborn_ = false;
+    return send<Rpc>(standing.fence, range, std::move(request));
+  }
+
+  /// From creation to the first close, attribute changes may wait and travel with the data.
+  void set_newborn(bool newborn) { newborn_ = newborn; }
+
+  /// Returns false if the changes cannot wait.
+  bool defer(const fs::AttributeChanges& changes);
+
+  /// Sends what is being held back, without waiting for it.
+  void submit();
+
+  /// Waits until the brick has answered the earlier changes that overlap `range`.
+  Task<> drain(Range range = {});
+
+  /// Drains, and returns any failure that `standing` has not been told of.
+  Task<Result<>> flush(Standing standing);
+
+  /// Likewise, with the data on stable storage. A failure is reported once, to each caller.
+  Task<Result<>> sync(Standing* standing, bool data_only);
+
+  /// The file's locks are lost. Nothing that was written under them may reach it any more.
+  void raise_fence();
+
+  [[nodiscard]] bool idle() const { return !holding() && turns_.empty(); }
+
+  /// Rises with every change, when it is asked for.
+  [[nodiscard]] uint64_t changes_begun() const { return changes_begun_; }
+
+  /// Whether attributes() is exact without a drain: only the brick can time a write.
+  [[nodiscard]] bool knows_mtime() const { return idle() || (deferred_ && deferred_->mtime); }
+
+  /// The inode's, as they will be once the brick has caught up.
+  [[nodiscard]] fs::Attributes attributes() const;
+
+ private:
+  /// Adjacent writes that are being gathered into one.
+  struct Extent {
+    uint64_t offset = 0;
+    Buffer room;
+    size_t size = 0;
+    [[nodiscard]] uint64_t end() const { return offset + size; }
+  };
+
+  template <class Rpc>
+  Task<Result<fs::Changed>> send(uint64_t fence, Range range, typename Rpc::Request request) {
+    ++changes_begun_;
+    Turns::Turn turn(turns_, range);
+    co_await turn.wait();
+    if constexpr (requires { request.known_size; }) request.known_size = inode_->attributes().size;
+    const BrickConnection::Allowed allowed = [this, fence] { return fence == fence_; };
+    auto changed = co_await context_.brick.call<Rpc>(std::move(request), allowed);
+    note_outcome(changed);
+    co_return changed;
+  }
+
+  [[nodiscard]] bool holding() const { return extent_ || deferred_; }
+  [[nodiscard]] Result<> check(Standing standing) const;
+  void gather(uint64_t offset, const Buffer& data);
+  void start(fs::Write::Request request, size_t memory_bytes);
+  Task<> finish(std::shared_ptr<Writer> self, fs::Write::Request request, size_t memory_bytes);
+  void note_outcome(const Result<fs::Changed>& changed);
+  void note_boot(fs::BootToken boot);
+  void note_failure(Error error);
+
+  Writers& writers_;
+  const Context& context_;
+  const InodeRef inode_;
+
+  std::optional<Extent> extent_;
+  std::optional<fs::AttributeChanges> deferred_;
+  Timer submit_timer_;
+  bool newborn_ = false;
+  Turns turns_;
+  uint64_t promised_size_ = 0;  // The end of the furthest write that is not yet answered.
+  uint64_t stream_end_ = 0;     // Of the last write, to tell a stream from scattered writes.
+  uint64_t changes_begun_ = 0;
+  uint64_t changes_done_ = 0;
+  uint64_t session_ = 0;  // In which the last was done.
+
+  Error failure_;
+  uint64_t failures_ = 0;
+  uint64_t fence_ = 0;
+  /// Unsynced writes from before this Writer may be gone. Only an fsync cares.
+  bool lost_earlier_ = false;
+};
+
+/// The Writers that exist, and the memory that they share.
+class Writers : Immovable {
+ public:
+  /// Data that is written behind, whether held back or under way.
+  static constexpr size_t kMaxBytes = size_t{32} << 20;
+
+  explicit Writers(const Context& context) : context_(context), freed_(context.loop) {}
+
+  /// It lives for as long as somebody holds it or it has changes under way.
+  std::shared_ptr<Writer> of(const InodeRef& inode);
+  [[nodiscard]] std::shared_ptr<Writer> find(FileId id) const;
+
+  Task<> drain(FileId id);
+  Task<> drain_all();
+
+ private:
+  friend class Writer;
+
+  const Context& context_;
+  std::unordered_map<FileId, Writer*> writers_;
+  size_t bytes_ = 0;
+  size_t held_bytes_ = 0;
+  Condition freed_;
+};
+
+}  // namespace rdmafs::client

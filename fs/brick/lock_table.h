@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "fs/lock_set.h"
+#include "fs/rpcs.h"
+#include "net/service.h"
+
+namespace rdmafs::fs {
+
+/// Every lock on a brick, and who is waiting to hear that one was freed.
+class LockTable {
+ public:
+  /// Each request looks at all of a file's locks, which is what bounds them.
+  static constexpr size_t kMaxLocksPerFile = 16384;
+  /// Counts the files on which a client holds or awaits a lock.
+  static constexpr size_t kMaxFilesPerClient = 65536;
+
+  /// Fails with ENOLCK past a limit.
+  Result<Lock::Reply> handle(Peer& peer, const Lock::Request& request);
+
+  void drop(Peer& peer);
+
+ private:
+  struct Locked {
+    LockSet locks;
+    std::set<Peer*> waiting;
+  };
+
+  void wake_and_tidy(FileId id, Peer& actor);
+
+  std::unordered_map<FileId, Locked> files_;
+  std::map<Peer*, std::set<FileId>> involved_;
+};
+
+}  // namespace rdmafs::fs

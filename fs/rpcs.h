@@ -1,0 +1,471 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fs/options.h"
+#include "fs/types.h"
+#include "net/rpc.h"
+
+// The file RPCs. Ids and the order of fields are on the wire: never renumber, and add at the end.
+//
+// One that changes nothing is kRepeatable: when resent it runs again, and its reply is not kept.
+// One with an `in_doubt` field has it set if it was sent to a brick that has restarted since, and
+// must then recognise its own effect or fail with EIO. The rest are harmless to run twice.
+//
+// A file that no longer exists gives ESTALE.
+
+namespace rdmafs::fs {
+
+inline Failure fail_in_doubt() {
+  return fail(EIO, "the brick restarted, and cannot tell whether this change was made");
+}
+
+/// What a brick tells a client that joins.
+struct Greeting {
+  Token brick{};
+  BootToken boot = 0;
+  std::vector<Setting> settings;
+  static auto fields(auto& m) { return std::tie(m.brick, m.boot, m.settings); }
+};
+
+/// The reply of an RPC that changed one file.
+struct Changed {
+  Attributes attributes;
+  BootToken boot = 0;
+  /// Written, for the RPCs that write. Fewer than asked means that the next write would fail.
+  uint64_t bytes = 0;
+  static auto fields(auto& m) { return std::tie(m.attributes, m.boot, m.bytes); }
+};
+
+/// The reply of an RPC that added or removed one name.
+struct Relinked {
+  Attributes file;
+  Attributes parent;
+  static auto fields(auto& m) { return std::tie(m.file, m.parent); }
+};
+
+struct Bytes : Empty {
+  Buffer payload;
+};
+
+// ---- State that a client holds on a brick
+
+/// Begins every session: what the client held in its last one, in batches.
+struct Reclaim {
+  static constexpr uint16_t kId = 16;
+  static constexpr std::string_view kName = "reclaim";
+  struct Item {
+    FileId file{};
+    /// Either a handle or a lock.
+    Handle handle = 0;
+    std::optional<FileLock> lock;
+    static auto fields(auto& m) { return std::tie(m.file, m.handle, m.lock); }
+  };
+  struct Request {
+    bool last = false;
+    Buffer payload;  // A vector of Items.
+    static auto fields(auto& m) { return std::tie(m.last); }
+  };
+  struct Reply {
+    /// False if somebody else may have held these locks in the meantime.
+    bool locks_kept = false;
+    static auto fields(auto& m) { return std::tie(m.locks_kept); }
+  };
+};
+
+/// Ids for the files that the client will create, which nobody else is ever given.
+struct GrantIds {
+  static constexpr uint16_t kId = 17;
+  static constexpr std::string_view kName = "grant_ids";
+  struct Request : Empty {};
+  struct Reply {
+    uint64_t first = 0;
+    uint64_t count = 0;
+    static auto fields(auto& m) { return std::tie(m.first, m.count); }
+  };
+};
+
+/// Keeps the file usable until the handle is released, even if it loses its last name.
+struct Open {
+  static constexpr uint16_t kId = 18;
+  static constexpr std::string_view kName = "open";
+  static constexpr bool kRepeatable = true;
+  struct Request {
+    FileId file{};
+    Handle handle = 0;
+    /// Send the contents too if they are at most this long, unless `change` is still `cached`.
+    uint32_t contents_bytes = 0;
+    uint64_t cached = 0;
+    [[nodiscard]] uint32_t reply_capacity() const { return contents_bytes; }
+    static auto fields(auto& m) { return std::tie(m.file, m.handle, m.contents_bytes, m.cached); }
+  };
+  struct Reply {
+    Attributes attributes;
+    Buffer payload;  // The whole file, or nothing.
+    static auto fields(auto& m) { return std::tie(m.attributes); }
+  };
+};
+
+struct Release {
+  static constexpr uint16_t kId = 19;
+  static constexpr std::string_view kName = "release";
+  static constexpr size_t kMaxHandles = 128;
+  struct Request {
+    std::vector<Handle> handles;
+    static auto fields(auto& m) { return std::tie(m.handles); }
+  };
+  using Reply = Empty;
+};
+
+/// Takes, changes or releases a lock. It never waits, so that waiters cannot use up the slots that
+/// the holder needs to unlock.
+struct Lock {
+  static constexpr uint16_t kId = 20;
+  static constexpr std::string_view kName = "lock";
+  enum class Intent : uint8_t { kTry = 0, kQueue = 1, kTest = 2 };
+  struct Request {
+    FileId file{};
+    FileLock lock;
+    /// With kQueue, a refusal is followed by a LockFreed notice.
+    Intent intent = Intent::kTry;
+    static auto fields(auto& m) { return std::tie(m.file, m.lock, m.intent); }
+  };
+  struct Reply {
+    /// The brick is in its grace period and did nothing: ask again.
+    bool too_early = false;
+    /// The lock in the way. Its pid is 0 if another client holds it.
+    std::optional<FileLock> conflict;
+    static auto fields(auto& m) { return std::tie(m.too_early, m.conflict); }
+  };
+};
+
+/// A notice: a queued Lock is worth asking for again.
+struct LockFreed {
+  static constexpr uint16_t kId = 16;
+  FileId file{};
+  static auto fields(auto& m) { return std::tie(m.file); }
+};
+
+// ---- Names
+
+struct Lookup {
+  static constexpr uint16_t kId = 32;
+  static constexpr std::string_view kName = "lookup";
+  static constexpr bool kRepeatable = true;
+  struct Request {
+    Name name;
+    /// Opens what it finds, so that the file cannot be replaced before the client gets to use it.
+    Handle handle = 0;
+    static auto fields(auto& m) { return std::tie(m.name, m.handle); }
+  };
+  using Reply = Attributes;
+};
+
+struct List {
+  static constexpr uint16_t kId = 33;
+  static constexpr std::string_view kName = "list";
+  static constexpr bool kRepeatable = true;
+  static constexpr uint32_t kReplyBytes = 128 << 10;
+  struct Request {
+    FileId directory{};
+    /// 0, or a reply's `next` from the same session.
+    uint64_t position = 0;
+    static uint32_t reply_capacity() { return kReplyBytes; }
+    static auto fields(auto& m) { return std::tie(m.directory, m.position); }
+  };
+  struct Reply {
+    Attributes directory;
+    /// Empty at the end.
+    std::optional<uint64_t> next;
+    Buffer payload;  // DirectoryEntry records, one after another, without "." and "..".
+    static auto fields(auto& m) { return std::tie(m.directory, m.next); }
+  };
+};
+
+/// Makes a file of any type. The name must be free.
+struct Create {
+  static constexpr uint16_t kId = 34;
+  static constexpr std::string_view kName = "create";
+  /// The errno for an id that some file already has. Any other granted id will do.
+  static constexpr int kIdTaken = ENOTUNIQ;
+  struct Request {
+    Name name;
+    FileId file{};
+    uint32_t mode = 0;
+    /// Applies unless the parent has a default ACL.
+    uint32_t umask = 0;
+    uint32_t uid = 0;
+    uint32_t gid = 0;
+    uint64_t device = 0;
+    /// Opens the file too.
+    Handle handle = 0;
+    bool in_doubt = false;
+    Buffer payload;  // A symbolic link's target.
+    static auto fields(auto& m) {
+      return std::tie(m.name, m.file, m.mode, m.umask, m.uid, m.gid, m.device, m.handle,
+                      m.in_doubt);
+    }
+  };
+  using Reply = Relinked;
+};
+
+struct HardLink {
+  static constexpr uint16_t kId = 35;
+  static constexpr std::string_view kName = "link";
+  struct Request {
+    FileId file{};
+    Name name;
+    bool in_doubt = false;
+    static auto fields(auto& m) { return std::tie(m.file, m.name, m.in_doubt); }
+  };
+  using Reply = Relinked;
+};
+
+/// unlink(2) or rmdir(2). Fails with ESTALE if the name leads to another file than expected.
+struct Remove {
+  static constexpr uint16_t kId = 36;
+  static constexpr std::string_view kName = "remove";
+  struct Request {
+    Name name;
+    FileId expected{};
+    bool directory = false;
+    bool in_doubt = false;
+    static auto fields(auto& m) { return std::tie(m.name, m.expected, m.directory, m.in_doubt); }
+  };
+  /// Of a file that is gone, only the id is set; after a doubt, not even that.
+  using Reply = Relinked;
+};
+
+/// Fails with ESTALE if `from` leads to another file than expected.
+struct Rename {
+  static constexpr uint16_t kId = 37;
+  static constexpr std::string_view kName = "rename";
+  enum class Mode : uint8_t { kReplace = 0, kNoReplace = 1, kExchange = 2 };
+  struct Request {
+    Name from;
+    Name to;
+    FileId expected{};
+    Mode mode = Mode::kReplace;
+    bool in_doubt = false;
+    static auto fields(auto& m) { return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt); }
+  };
+  struct Reply {
+    Attributes file;
+    Attributes from_parent;
+    Attributes to_parent;
+    /// The file that had the new name.
+    std::optional<Attributes> other;
+    static auto fields(auto& m) { return std::tie(m.file, m.from_parent, m.to_parent, m.other); }
+  };
+};
+
+// ---- Attributes
+
+struct GetAttributes {
+  static constexpr uint16_t kId = 48;
+  static constexpr std::string_view kName = "get_attributes";
+  static constexpr bool kRepeatable = true;
+  struct Request {
+    FileId file{};
+    static auto fields(auto& m) { return std::tie(m.file); }
+  };
+  using Reply = Attributes;
+};
+
+struct SetAttributes {
+  static constexpr uint16_t kId = 49;
+  static constexpr std::string_view kName = "set_attributes";
+  struct Request {
+    FileId file{};
+    AttributeChanges changes;
+    static auto fields(auto& m) { return std::tie(m.file, m.changes); }
+  };
+  using Reply = Changed;
+};
+
+struct ReadLink {
+  static constexpr uint16_t kId = 50;
+  static constexpr std::string_view kName = "read_link";
+  static constexpr bool kRepeatable = true;
+  static constexpr uint32_t kMaxTargetBytes = 4095;
+  struct Request {
+    FileId file{};
+    static uint32_t reply_capacity() { return kMaxTargetBytes; }
+    static auto fields(auto& m) { return std::tie(m.file); }
+  };
+  using Reply = Bytes;
+};
+
+/// One value, or with no name, the names as listxattr(2) gives them.
+struct GetXattr {
+  static constexpr uint16_t kId = 51;
+  static constexpr std::string_view kName = "get_xattr";
+  static constexpr bool kRepeatable = true;
+  static constexpr uint32_t kMaxBytes = 64 << 10;
+  struct Request {
+    FileId file{};
+    std::optional<std::string> name;
+    static uint32_t reply_capacity() { return kMaxBytes; }
+    static auto fields(auto& m) { return std::tie(m.file, m.name); }
+  };
+  using Reply = Bytes;
+};
+
+struct SetXattr {
+  static constexpr uint16_t kId = 52;
+  static constexpr std::string_view kName = "set_xattr";
+  enum class Mode : uint8_t { kSet = 0, kCreate = 1, kReplace = 2, kRemove = 3 };
+  struct Request {
+    FileId file{};
+    std::string name;
+    Mode mode = Mode::kSet;
+    bool in_doubt = false;
+    Buffer payload;
+    static auto fields(auto& m) { return std::tie(m.file, m.name, m.mode, m.in_doubt); }
+  };
+  using Reply = Changed;
+};
+
+struct GetSpace {
+  static constexpr uint16_t kId = 53;
+  static constexpr std::string_view kName = "get_space";
+  static constexpr bool kRepeatable = true;
+  struct Request : Empty {};
+  struct Reply {
+    uint64_t total_bytes = 0;
+    uint64_t free_bytes = 0;
+    uint64_t available_bytes = 0;
+    uint64_t total_files = 0;
+    uint64_t free_files = 0;
+    static auto fields(auto& m) {
+      return std::tie(m.total_bytes, m.free_bytes, m.available_bytes, m.total_files, m.free_files);
+    }
+  };
+};
+
+// ---- Contents
+
+struct Read {
+  static constexpr uint16_t kId = 64;
+  static constexpr std::string_view kName = "read";
+  static constexpr bool kRepeatable = true;
+  struct Request {
+    FileId file{};
+    uint64_t offset = 0;
+    uint32_t size_bytes = 0;
+    [[nodiscard]] uint32_t reply_capacity() const { return size_bytes; }
+    static auto fields(auto& m) { return std::tie(m.file, m.offset, m.size_bytes); }
+  };
+  /// Short only at the end of the file.
+  using Reply = Bytes;
+};
+
+/// Writes everything or fails.
+struct Write {
+  static constexpr uint16_t kId = 65;
+  static constexpr std::string_view kName = "write";
+  struct Request {
+    FileId file{};
+    uint64_t offset = 0;
+    /// Applied after the data, so that one request finishes a small file.
+    std::optional<AttributeChanges> then;
+    Buffer payload;
+    static auto fields(auto& m) { return std::tie(m.file, m.offset, m.then); }
+  };
+  using Reply = Changed;
+};
+
+struct Append {
+  static constexpr uint16_t kId = 66;
+  static constexpr std::string_view kName = "append";
+  struct Request {
+    FileId file{};
+    /// The size that the client last saw. If that is still so, a doubtful append has not run.
+    uint64_t known_size = 0;
+    bool in_doubt = false;
+    Buffer payload;
+    static auto fields(auto& m) { return std::tie(m.file, m.known_size, m.in_doubt); }
+  };
+  using Reply = Changed;
+};
+
+struct Sync {
+  static constexpr uint16_t kId = 67;
+  static constexpr std::string_view kName = "sync";
+  struct Request {
+    FileId file{};
+    bool data_only = false;
+    static auto fields(auto& m) { return std::tie(m.file, m.data_only); }
+  };
+  struct Reply {
+    /// Writes that were acknowledged under another token are not covered.
+    BootToken boot = 0;
+    static auto fields(auto& m) { return std::tie(m.boot); }
+  };
+};
+
+struct Allocate {
+  static constexpr uint16_t kId = 68;
+  static constexpr std::string_view kName = "allocate";
+  struct Request {
+    FileId file{};
+    /// FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE and FALLOC_FL_ZERO_RANGE.
+    uint32_t flags = 0;
+    uint64_t offset = 0;
+    uint64_t size_bytes = 0;
+    static auto fields(auto& m) { return std::tie(m.file, m.flags, m.offset, m.size_bytes); }
+  };
+  using Reply = Changed;
+};
+
+/// SEEK_HOLE or SEEK_DATA.
+struct Seek {
+  static constexpr uint16_t kId = 69;
+  static constexpr std::string_view kName = "seek";
+  static constexpr bool kRepeatable = true;
+  struct Request {
+    FileId file{};
+    uint64_t offset = 0;
+    bool hole = false;
+    static auto fields(auto& m) { return std::tie(m.file, m.offset, m.hole); }
+  };
+  struct Reply {
+    uint64_t offset = 0;
+    static auto fields(auto& m) { return std::tie(m.offset); }
+  };
+};
+
+/// May copy less than asked, as copy_file_range(2) may.
+struct CopyRange {
+  static constexpr uint16_t kId = 70;
+  static constexpr std::string_view kName = "copy_range";
+  struct Request {
+    FileId from{};
+    uint64_t from_offset = 0;
+    FileId file{};
+    uint64_t offset = 0;
+    uint64_t size_bytes = 0;
+    static auto fields(auto& m) {
+      return std::tie(m.from, m.from_offset, m.file, m.offset, m.size_bytes);
+    }
+  };
+  using Reply = Changed;
+};
+
+template <class... Rpcs>
+struct RpcList {
+  /// Calls `visit(Rpc{})` for the RPC with this id, and returns whether there is one.
+  static bool find(uint16_t id, auto visit) {
+    return ((Rpcs::kId == id && (visit(Rpcs{}), true)) || ...);
+  }
+};
+
+using FileRpcs = RpcList<Reclaim, GrantIds, Open, Release, Lock, Lookup, List, Create, HardLink,
+                         Remove, Rename, GetAttributes, SetAttributes, ReadLink, GetXattr, SetXattr,
+                         GetSpace, Read, Write, Append, Sync, Allocate, Seek, CopyRange>;
+
+}  // namespace rdmafs::fs

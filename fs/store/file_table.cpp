@@ -1,0 +1,271 @@
+#include "fs/store/file_table.h"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "net/codec.h"
+
+namespace rdmafs::fs {
+namespace {
+
+constexpr size_t kChangeCounters = 1 << 18;
+constexpr const char* kIndexFile = "index";
+
+/// Written before a file is made and cleared once it has its id.
+struct Intent {
+  Name name;
+  FileId id{};
+  static auto fields(auto& m) { return std::tie(m.name, m.id); }
+};
+
+}  // namespace
+
+FileTable::FileTable(const BrickDirectory& directory, Ledger& ledger, OpenFiles& open_files,
+                     const Log& log)
+    : directory_(directory),
+      ledger_(ledger),
+      open_files_(open_files),
+      log_(log),
+      changes_(kChangeCounters) {}
+
+Result<> FileTable::load() {
+  if (auto opened = open_index(); !opened) return propagate(opened, ".rdmafs/index");
+  auto intent = RecordFile::open(directory_.private_directory(), "intent");
+  if (!intent) return propagate(intent, ".rdmafs/intent");
+  intent_ = std::move(*intent);
+  return finish_creation();
+}
+
+// The entry for the top is made last, so it vouches for the rest. In a copy of the brick it leads
+// elsewhere, as all the others do.
+Result<> FileTable::open_index() {
+  auto top = LocalFile::at(directory_.top(), ".");
+  if (!top) return propagate(top);
+  const auto top_handle = DiskHandle::of(top->fd());
+  const auto top_id = top->read_id();
+  if (!top_handle || !top_id) return top_id ? propagate(top_handle) : propagate(top_id);
+  mount_ = top_handle->mount;
+
+  const std::string path = fmt::format("{}/{}/{}", directory_.path(), kPrivateName, kIndexFile);
+  if (!ledger_.lost_power() && *top_id == FileId::kRoot) {
+    auto index = IdIndex::open(path);
+    const auto entry = index ? (*index)->find(FileId::kRoot) : std::nullopt;
+    if (entry && entry->bytes == top_handle->bytes) {
+      index_ = std::move(*index);
+      return ledger_.begin_run();
+    }
+  }
+  if (::unlink(path.c_str()) == 0 && ::fsync(directory_.private_directory()) != 0)
+    return fail(errno);
+  if (auto begun = ledger_.begin_run(); !begun) return begun;
+  auto index = IdIndex::open(path);
+  if (!index) return propagate(index);
+  index_ = std::move(*index);
+
+  // A directory that was never served has no ids to find.
+  if (*top_id == FileId::kRoot) {
+    if (auto rebuilt = rebuild_index(); !rebuilt) return rebuilt;
+  }
+  return label(*top, FileId::kRoot);
+}
+
+Result<> FileTable::rebuild_index() {
+  log_.info("rebuilding the index of {}, after a power cut, a copy or damage", directory_.path());
+  uint64_t count = 0;
+  const auto index_children = [&](int directory) {
+    return for_each_entry(directory, 0, [&](const LocalEntry& entry) {
+      if (entry.name != kPrivateName) index_tree(directory, entry.name, count);
+      return true;
+    });
+  };
+  Result<> walked = index_children(directory_.top());
+  if (walked) walked = index_children(open_files_.directory());
+  log_.info("indexed {} files", count);
+  return walked;
+}
+
+// What cannot be read is left out. The first lookup that reaches it will report why.
+void FileTable::index_tree(int directory, const std::string& name, uint64_t& count) {
+  const auto file = LocalFile::at(directory, name);
+  if (!file) return;
+  const auto id = file->read_id();
+  const auto handle = DiskHandle::of(file->fd());
+  if (!id || !handle || handle->mount != mount_) return;
+  if (*id > FileId::kRoot && !index_->find(*id) && ledger_.retire_id(*id)) {
+    index_->put(*id, *handle);
+    if (++count % 1'000'000 == 0) log_.info("indexed {} files so far", count);
+  }
+  std::ignore = for_each_entry(file->fd(), 0, [&](const LocalEntry& entry) {
+    index_tree(file->fd(), entry.name, count);
+    return true;
+  });
+}
+
+Result<> FileTable::finish_creation() {
+  // After a power cut the record may be any old one, and its file was never promised to last.
+  const auto record = intent_->read();
+  const auto intent = decode<Intent>(record && !ledger_.lost_power() ? *record : "");
+  if (const auto parent = open(intent ? intent->name.parent : FileId::kNone)) {
+    const auto file = LocalFile::at((*parent)->fd(), intent->name.text);
+    const auto id = file ? file->read_id() : Result<FileId>(propagate(file));
+    if (id && (*id == FileId::kNone || *id == intent->id)) {
+      if (auto labelled = label(*file, intent->id); !labelled) return labelled;
+    }
+  }
+  return intent_->write("");
+}
+
+void FileTable::close() {
+  if (!index_->all_stored()) ::unlinkat(directory_.private_directory(), kIndexFile, 0);
+}
+
+std::optional<File> FileTable::cached(FileId id) {
+  FilePtr file = cache_.find(id);
+  if (!file) return std::nullopt;
+  return File{id, std::move(file)};
+}
+
+Result<File> FileTable::open(FileId id) {
+  if (auto file = cached(id)) return std::move(*file);
+  auto local = open_indexed(id);
+  if (!local) return propagate(local);
+  const File file{id, std::make_shared<LocalFile>(std::move(*local))};
+  cache_.insert(id, file.local);
+  return file;
+}
+
+Result<LocalFile> FileTable::open_indexed(FileId id) {
+  const auto handle = index_->find(id);
+  if (!handle) return fail(ESTALE);
+  const FilePtr held = open_files_.held(id);
+  auto fd =
+      held ? check_fd(::fcntl(held->fd(), F_DUPFD_CLOEXEC, 0)) : handle->open(directory_.top());
+  // Some filesystems have other words than ESTALE for an inode that is being freed.
+  if (!fd) return fail(fd.code() == ENOENT || fd.code() == ENOMEM ? ESTALE : fd.code());
+
+  LocalFile file(std::move(*fd));
+  if (auto opened = file.open_for_io(); !opened) return propagate(opened);
+  const auto labelled = file.read_id();
+  if (!labelled) return propagate(labelled);
+  if (*labelled != id || (file.is_directory() && id != FileId::kRoot && !lies_inside(file))) {
+    return fail(ESTALE);
+  }
+  return file;
+}
+
+// A handle follows its directory even when somebody on this host moves that out of the brick.
+bool FileTable::lies_inside(const LocalFile& directory) const {
+  std::error_code error;
+  const std::string path = std::filesystem::read_symlink(directory.proc_path(), error);
+  if (error) return error == std::errc::filename_too_long;
+  const auto starts_at = [&](const std::string& top) {
+    return top == "/" || (path.starts_with(top) && path[top.size()] == '/');
+  };
+  return starts_at(directory_.path()) ||
+         starts_at(std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", directory_.top()),
+                                                 error));
+}
+
+Result<File> FileTable::find(const File& directory, const std::string& name) {
+  auto local = LocalFile::at(directory->fd(), name);
+  if (!local) return propagate(local);
+  const auto id = identify(*local);
+  if (!id) return propagate(id);
+  return File{*id, std::make_shared<LocalFile>(std::move(*local))};
+}
+
+Result<FileId> FileTable::identify(const LocalFile& file) {
+  const auto handle = DiskHandle::of(file.fd());
+  if (handle ? handle->mount != mount_ : handle.code() == EOPNOTSUPP) {
+    return fail(EXDEV, "another filesystem is mounted there");
+  }
+  if (!handle) return propagate(handle);
+  auto id = file.read_id();
+  if (!id) return id;
+  const auto indexed = index_->find(*id);
+  if (indexed && indexed->bytes == handle->bytes) return id;
+  return settle_identity(file, *handle);
+}
+
+Result<FileId> FileTable::settle_identity(const LocalFile& file, const DiskHandle& handle) {
+  const std::lock_guard lock(labelling_);
+  struct stat status{};
+  if (::fstat(file.fd(), &status) != 0) return fail(errno);
+  if (status.st_nlink == 0) return fail(ESTALE);
+  auto id = file.read_id();  // Again: whoever held the lock may have labelled it.
+  if (!id) return id;
+  const auto indexed = index_->find(*id);
+  if (indexed && indexed->bytes == handle.bytes) return id;
+
+  const auto holder = open_indexed(*id);
+  if (!holder && holder.code() != ESTALE) return propagate(holder);
+  const bool taken = holder && ::fstat(holder->fd(), &status) == 0 && status.st_nlink > 0;
+  if (*id > FileId::kRoot && !taken) {
+    if (auto retired = ledger_.retire_id(*id); !retired) return propagate(retired);
+    index_->put(*id, handle);
+    cache_.erase(*id);
+    count_change(*id);
+    return id;
+  }
+  const auto fresh = ledger_.take_ids(1);
+  if (!fresh) return propagate(fresh);
+  if (auto labelled = label(file, FileId{*fresh}); !labelled) return propagate(labelled);
+  return FileId{*fresh};
+}
+
+Result<> FileTable::label(const LocalFile& file, FileId id) {
+  const auto handle = DiskHandle::of(file.fd());
+  if (!handle) return propagate(handle);
+  Result<> written = file.write_id(id);
+  if (written) index_->put(id, *handle);
+  return written;
+}
+
+Result<File> FileTable::create(const File& directory, const std::string& name, FileId id,
+                               const std::function<Result<LocalFile>()>& make) {
+  const std::lock_guard lock(labelling_);
+  if (auto noted = intent_->write(encode(Intent{{directory.id, name}, id})); !noted) {
+    return propagate(noted);
+  }
+  auto local = make();
+  const Result<> labelled = local ? label(*local, id) : propagate(local);
+  if (local && !labelled && ::unlinkat(directory->fd(), name.c_str(), 0) != 0) {
+    ::unlinkat(directory->fd(), name.c_str(), AT_REMOVEDIR);
+  }
+  std::ignore = intent_->write("");  // If it stays, the next run finds nothing left to do.
+  if (!labelled) return propagate(labelled);
+
+  const File file{id, std::make_shared<LocalFile>(std::move(*local))};
+  if (file->is_regular()) cache_.insert(id, file.local);
+  return file;
+}
+
+void FileTable::forget(FileId id) {
+  index_->erase(id);
+  cache_.erase(id);
+}
+
+// The counter moves after a change and is read before the attributes. So a client that sees a
+// counter has seen all that it counts.
+Result<Attributes> FileTable::attributes(const File& file) {
+  return describe(file, counter(file.id));
+}
+
+Result<Attributes> FileTable::changed(const File& file) {
+  return describe(file, count_change(file.id));
+}
+
+Result<Attributes> FileTable::describe(const File& file, uint64_t change) {
+  auto attributes = file->attributes();
+  if (!attributes) return attributes;
+  const auto links = open_files_.visible_links(file.id, attributes->links);
+  if (!links) return fail(ESTALE);
+  attributes->id = file.id;
+  attributes->change = ledger_.first_change() + change;
+  attributes->links = *links;
+  if (file.id == FileId::kRoot && *links > 2) --attributes->links;  // For the private directory.
+  return attributes;
+}
+
+}  // namespace rdmafs::fs

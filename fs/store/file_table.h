@@ -1,0 +1,99 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "fs/store/brick_directory.h"
+#include "fs/store/file_cache.h"
+#include "fs/store/id_index.h"
+#include "fs/store/ledger.h"
+#include "fs/store/open_files.h"
+
+namespace rdmafs::fs {
+
+/// A local file together with its id.
+struct File {
+  FileId id{};
+  FilePtr local;
+
+  const LocalFile* operator->() const { return local.get(); }
+};
+
+/// Gives files their ids, and finds them again by id. This is the only way from a request to a
+/// descriptor, and it leads only to files that were once found by name inside the brick.
+///
+/// Any thread may call. Calls block unless they say otherwise.
+class FileTable : Immovable {
+ public:
+  FileTable(const BrickDirectory& directory, Ledger& ledger, OpenFiles& open_files, const Log& log);
+
+  /// Opens the index, rebuilds it if it cannot be trusted, and finishes a creation that a crash
+  /// cut short. Begins the ledger's run.
+  Result<> load();
+
+  /// Ready for I/O. Fails with ESTALE for an id that no file has.
+  Result<File> open(FileId id);
+
+  /// Like open(), if that takes no system call. Never blocks.
+  std::optional<File> cached(FileId id);
+
+  /// The file that has this name, not ready for I/O. One that is seen for the first time, or is a
+  /// copy of another, gets a new id.
+  Result<File> find(const File& directory, const std::string& name);
+
+  /// Runs `make`, which creates a file under a name that is free, and gives that file the id. Not
+  /// even a crash lets anybody see it with another.
+  Result<File> create(const File& directory, const std::string& name, FileId id,
+                      const std::function<Result<LocalFile>()>& make);
+
+  /// For a file that is gone.
+  void forget(FileId id);
+
+  /// Fails with ESTALE if the file is gone.
+  Result<Attributes> attributes(const File& file);
+
+  /// Like attributes(), for a caller who has just changed the file.
+  Result<Attributes> changed(const File& file);
+
+  /// Counts a change whose attributes nobody needs, such as one that failed half-way.
+  uint64_t count_change(FileId id) { return ++counter(id); }
+
+  void close_idle() { cache_.sweep(); }
+
+  /// Call last. Removes an index that the next run could not rely on.
+  void close();
+
+ private:
+  Result<> open_index();
+  Result<> rebuild_index();
+  void index_tree(int directory, const std::string& name, uint64_t& count);
+  Result<> finish_creation();
+
+  Result<LocalFile> open_indexed(FileId id);
+  [[nodiscard]] bool lies_inside(const LocalFile& directory) const;
+  Result<FileId> identify(const LocalFile& file);
+  Result<FileId> settle_identity(const LocalFile& file, const DiskHandle& handle);
+  Result<> label(const LocalFile& file, FileId id);
+
+  Result<Attributes> describe(const File& file, uint64_t change);
+  std::atomic<uint64_t>& counter(FileId id) { return changes_[number(id) % changes_.size()]; }
+
+  const BrickDirectory& directory_;
+  Ledger& ledger_;
+  OpenFiles& open_files_;
+  const Log& log_;
+
+  int mount_ = 0;
+  std::unique_ptr<IdIndex> index_;
+  FileCache cache_;
+  /// Changes in this run. Files share counters, which at worst costs a client its cache.
+  std::vector<std::atomic<uint64_t>> changes_;
+
+  std::mutex labelling_;
+  std::optional<RecordFile> intent_;
+};
+
+}  // namespace rdmafs::fs

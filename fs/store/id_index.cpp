@@ -1,0 +1,121 @@
+#include "fs/store/id_index.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <lmdb.h>
+
+#include <array>
+
+namespace rdmafs::fs {
+namespace {
+
+/// Address space, not disk: at about 40 bytes a file, room for several billion.
+constexpr size_t kMapBytes = size_t{256} << 30;
+
+struct HandleSpace {
+  alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> storage{};
+
+  file_handle* get() { return reinterpret_cast<file_handle*>(storage.data()); }
+  char* bytes() { return &storage[sizeof(file_handle)]; }
+};
+
+/// Big-endian, so that new ids sort last.
+struct IndexKey {
+  explicit IndexKey(FileId id) : stored(htobe64(number(id))) {}
+
+  uint64_t stored;
+  MDB_val value{sizeof stored, &stored};
+};
+
+}  // namespace
+
+Result<DiskHandle> DiskHandle::of(int fd) {
+  HandleSpace space;
+  space.get()->handle_bytes = MAX_HANDLE_SZ;
+  DiskHandle handle;
+  if (::name_to_handle_at(fd, "", space.get(), &handle.mount, AT_EMPTY_PATH) != 0)
+    return fail(errno);
+  handle.bytes += static_cast<char>(space.get()->handle_type);
+  handle.bytes.append(space.bytes(), space.get()->handle_bytes);
+  return handle;
+}
+
+Result<Fd> DiskHandle::open(int any_on_filesystem) const {
+  if (bytes.empty()) return fail(ESTALE);
+  HandleSpace space;
+  space.get()->handle_type = static_cast<uint8_t>(bytes.front());
+  space.get()->handle_bytes = bytes.copy(space.bytes(), MAX_HANDLE_SZ, 1);
+  return check_fd(::open_by_handle_at(any_on_filesystem, space.get(), O_PATH | O_CLOEXEC));
+}
+
+Result<std::unique_ptr<IdIndex>> IdIndex::open(const std::string& path) {
+  MDB_env* environment = nullptr;
+  int status = mdb_env_create(&environment);
+  if (status != 0) return fail(EIO, "{}", mdb_strerror(status));
+  auto index = std::make_unique<IdIndex>(environment);
+
+  // Our mutex and the brick's lock on its directory stand in for LMDB's lock file.
+  constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS;
+  status = mdb_env_set_mapsize(environment, kMapBytes);
+  if (status == 0) status = mdb_env_open(environment, path.c_str(), kFlags, 0600);
+  if (status == 0) status = mdb_txn_begin(environment, nullptr, MDB_RDONLY, &index->reader_);
+  if (status == 0) status = mdb_dbi_open(index->reader_, nullptr, 0, &index->table_);
+  if (status != 0) return fail(status > 0 ? status : EBADMSG, "{}", mdb_strerror(status));
+  mdb_txn_reset(index->reader_);
+  return index;
+}
+
+IdIndex::~IdIndex() {
+  mdb_txn_abort(reader_);
+  mdb_env_close(environment_);
+}
+
+std::optional<DiskHandle> IdIndex::find(FileId id) {
+  const std::lock_guard lock(mutex_);
+  if (const auto kept = overflow_.find(id); kept != overflow_.end())
+    return DiskHandle{kept->second};
+  if (mdb_txn_renew(reader_) != 0) return std::nullopt;
+  IndexKey key(id);
+  MDB_val value{};
+  std::optional<DiskHandle> handle;
+  if (mdb_get(reader_, table_, &key.value, &value) == 0) {
+    handle = DiskHandle{std::string(static_cast<const char*>(value.mv_data), value.mv_size)};
+  }
+  mdb_txn_reset(reader_);
+  return handle;
+}
+
+void IdIndex::put(FileId id, const DiskHandle& handle) {
+  const std::lock_guard lock(mutex_);
+  overflow_.erase(id);
+  if (!commit(id, &handle.bytes)) overflow_[id] = handle.bytes;
+}
+
+void IdIndex::erase(FileId id) {
+  const std::lock_guard lock(mutex_);
+  overflow_.erase(id);
+  commit(id, nullptr);
+}
+
+bool IdIndex::all_stored() {
+  const std::lock_guard lock(mutex_);
+  return overflow_.empty();
+}
+
+bool IdIndex::commit(FileId id, const std::string* value) {
+  MDB_txn* transaction = nullptr;
+  if (mdb_txn_begin(environment_, nullptr, 0, &transaction) != 0) return false;
+  IndexKey key(id);
+  int status = 0;
+  if (value != nullptr) {
+    MDB_val data{value->size(), const_cast<char*>(value->data())};
+    status = mdb_put(transaction, table_, &key.value, &data, 0);
+  } else {
+    status = mdb_del(transaction, table_, &key.value, nullptr);
+  }
+  if (status == 0) return mdb_txn_commit(transaction) == 0;
+  mdb_txn_abort(transaction);
+  return false;
+}
+
+}  // namespace rdmafs::fs

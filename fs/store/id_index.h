@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "fs/types.h"
+#include "net/fd.h"
+#include "net/immovable.h"
+
+struct MDB_env;
+struct MDB_txn;
+
+namespace rdmafs::fs {
+
+/// The local filesystem's own name for an inode, from name_to_handle_at(2). It survives renames
+/// and restarts, but not a copy to another disk.
+struct DiskHandle {
+  /// The handle's type in one byte, then its bytes.
+  std::string bytes;
+  /// Not stored: it tells a file of the brick's filesystem from one mounted inside the brick.
+  int mount = 0;
+
+  static Result<DiskHandle> of(int fd);
+
+  /// Gives an O_PATH descriptor, or ESTALE if the inode is gone.
+  [[nodiscard]] Result<Fd> open(int any_on_filesystem) const;
+};
+
+/// A map from ids to handles, in LMDB. It is only a hint: its users check what it says, and can
+/// rebuild it from the tree. It outlasts the process but not a power cut. Any thread may call.
+class IdIndex : Immovable {
+ public:
+  /// Opens the index in the file at `path`, or starts a new one.
+  static Result<std::unique_ptr<IdIndex>> open(const std::string& path);
+
+  explicit IdIndex(MDB_env* environment) : environment_(environment) {}
+  ~IdIndex();
+
+  [[nodiscard]] std::optional<DiskHandle> find(FileId id);
+
+  /// What a full disk refuses is kept in memory, so that files can still be found and deleted.
+  void put(FileId id, const DiskHandle& handle);
+  void erase(FileId id);
+
+  /// Whether everything that was put is in the file.
+  [[nodiscard]] bool all_stored();
+
+ private:
+  bool commit(FileId id, const std::string* value);
+
+  std::mutex mutex_;
+  MDB_env* environment_;
+  unsigned table_ = 0;
+  MDB_txn* reader_ = nullptr;
+  std::unordered_map<FileId, std::string> overflow_;
+};
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "fs/store/brick_directory.h"
+#include "fs/store/record_file.h"
+#include "fs/types.h"
+
+namespace rdmafs::fs {
+
+/// The few numbers that a brick must carry from one run to the next, so that ids and change
+/// counters never repeat and a loss of unsynced data is noticed. Any thread may call.
+class Ledger : Immovable {
+ public:
+  /// Ids from here up belong to other groups.
+  static constexpr uint64_t kIdLimit = uint64_t{1} << 48;
+
+  static Result<std::unique_ptr<Ledger>> open(const BrickDirectory& directory);
+
+  explicit Ledger(RecordFile file) : file_(std::move(file)) {}
+
+  /// Whether the host went down during the last run, taking unsynced writes with it.
+  [[nodiscard]] bool lost_power() const { return lost_power_; }
+
+  /// Call before anything below, but only once what a power cut may have torn has been removed:
+  /// from here on the cut is forgotten.
+  Result<> begin_run();
+
+  /// Larger than any change counter of an earlier run.
+  [[nodiscard]] uint64_t first_change() const { return first_change_; }
+
+  /// The first of `count` new ids. A power cut cannot make them new again. May block.
+  Result<uint64_t> take_ids(uint64_t count);
+
+  /// Keeps an id that a file already has from being given out later. May block.
+  Result<> retire_id(FileId id);
+
+  [[nodiscard]] bool was_issued(FileId id) const;
+
+  [[nodiscard]] BootToken boot() const { return boot_; }
+
+  /// Changes the boot token, because the disk failed to store something. May block.
+  Result<> note_lost_writes();
+
+  /// Records that everything is on stable storage, so that a reboot from here on loses nothing.
+  Result<> note_clean_stop();
+
+ private:
+  struct Record {
+    uint64_t id_ceiling = 0;  // No id from here up has been given out.
+    uint64_t first_change = 0;
+    BootToken boot = 0;
+    /// The kernel's boot id while a brick runs or after it was killed; empty after a clean stop.
+    std::string running_on;
+    static auto fields(auto& m) {
+      return std::tie(m.id_ceiling, m.first_change, m.boot, m.running_on);
+    }
+  };
+
+  Result<> load();
+  Result<> advance_to(uint64_t next_id);
+  Result<> save(const Record& record);
+
+  RecordFile file_;
+  bool lost_power_ = false;
+  uint64_t first_change_ = 0;
+  std::atomic<BootToken> boot_ = 0;
+  std::atomic<uint64_t> next_id_ = 0;
+  std::mutex mutex_;
+  Record saved_;
+};
+
+}  // namespace rdmafs::fs

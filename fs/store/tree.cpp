@@ -1,0 +1,247 @@
+#include "fs/store/tree.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+
+#include <cstdio>
+
+#include "fs/store/credentials.h"
+
+namespace rdmafs::fs {
+namespace {
+
+constexpr uint64_t kIdsPerGrant = 1024;
+
+bool is_private(FileId directory, std::string_view name) {
+  return directory == FileId::kRoot && name == kPrivateName;
+}
+
+Result<LocalFile> make_file(const File& parent, const Create::Request& request) {
+  const char* name = request.name.text.c_str();
+  const bool masked =
+      (request.mode & request.umask) != 0 && !parent->get_xattr("system.posix_acl_default");
+  const mode_t permissions = request.mode & ALLPERMS & ~(masked ? request.umask : 0);
+  const mode_t type = request.mode & S_IFMT;
+
+  const ActingAs owner(request.uid, request.gid);
+  int made = 0;
+  if (type == S_IFREG) {
+    constexpr int kFlags = O_RDWR | O_CREAT | O_EXCL | O_NOATIME | O_CLOEXEC;
+    auto fd = check_fd(::openat(parent->fd(), name, kFlags, permissions));
+    if (!fd) return propagate(fd);
+    return LocalFile::regular(std::move(*fd));
+  }
+  if (type == S_IFDIR) {
+    made = ::mkdirat(parent->fd(), name, permissions);
+  } else if (type == S_IFLNK) {
+    made = ::symlinkat(std::string(request.payload.view()).c_str(), parent->fd(), name);
+  } else {
+    made = ::mknodat(parent->fd(), name, type | permissions, request.device);
+  }
+  if (made != 0) return fail(errno);
+  return LocalFile::at(parent->fd(), request.name.text);
+}
+
+std::optional<unsigned> rename_flags(Rename::Mode mode) {
+  switch (mode) {
+    case Rename::Mode::kReplace:
+      return 0;
+    case Rename::Mode::kNoReplace:
+      return RENAME_NOREPLACE;
+    case Rename::Mode::kExchange:
+      return RENAME_EXCHANGE;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<File> Tree::open_directory(FileId id) {
+  auto directory = files_.open(id);
+  if (directory && !(*directory)->is_directory()) return fail(ENOTDIR);
+  return directory;
+}
+
+// Every name from a client passes through here. One component, in a directory of the brick, with
+// no link followed: that is what keeps a request inside.
+Result<File> Tree::parent_of(const Name& name, Use use) {
+  constexpr std::string_view kForbidden{"/\0", 2};
+  const std::string& text = name.text;
+  if (text.size() > NAME_MAX) return fail(ENAMETOOLONG);
+  if (text.empty() || text == "." || text == ".." || text.find_first_of(kForbidden) != text.npos) {
+    return fail(EINVAL);
+  }
+  if (is_private(name.parent, text)) return fail(use == Use::kNew ? EPERM : ENOENT);
+  return open_directory(name.parent);
+}
+
+Result<GrantIds::Reply> Tree::handle(const GrantIds::Request& /*request*/) {
+  const auto first = ledger_.take_ids(kIdsPerGrant);
+  if (!first) return propagate(first);
+  return GrantIds::Reply{*first, kIdsPerGrant};
+}
+
+Result<Attributes> Tree::look_up(const File& directory, const std::string& name) {
+  const auto attempt = [&]() -> Result<Attributes> {
+    const auto file = files_.find(directory, name);
+    if (!file) return propagate(file);
+    return files_.attributes(*file);
+  };
+  auto found = attempt();
+  if (found ? found->links > 0 : found.code() != ESTALE) return found;
+  const std::lock_guard turn(changing_);  // The name changed hands as we looked.
+  return attempt();
+}
+
+Result<Lookup::Reply> Tree::handle(const Lookup::Request& request) {
+  const auto parent = parent_of(request.name, Use::kExisting);
+  if (!parent) return propagate(parent);
+  auto found = look_up(*parent, request.name.text);
+  if (found.code() == ENOENT && files_.attributes(*parent).code() == ESTALE) return fail(ESTALE);
+  return found;
+}
+
+Result<List::Reply> Tree::handle(const List::Request& request) {
+  constexpr size_t kLongestEntry = 512;
+  const auto directory = open_directory(request.directory);
+  if (!directory) return propagate(directory);
+  const auto attributes = files_.attributes(*directory);
+  if (!attributes) return propagate(attributes);
+
+  List::Reply reply{*attributes};
+  Encoder entries;
+  const auto listed = for_each_entry((*directory)->fd(), request.position, [&](const auto& entry) {
+    if (is_private(directory->id, entry.name)) return true;
+    const auto found = look_up(*directory, entry.name);
+    if (found.code() == ENOENT) return true;
+    entries.put(DirectoryEntry{entry.name, found.value_or(Attributes{.mode = entry.type})});
+    if (entries.size() + kLongestEntry > List::kReplyBytes) reply.next = entry.next;
+    return !reply.next;
+  });
+  if (!listed) return fail(listed.code() == ENOENT ? ESTALE : listed.code());
+  reply.payload = Buffer::copy_of(entries.take());
+  return reply;
+}
+
+Result<Relinked> Tree::relinked(const File& file, const File& parent) {
+  const auto of_parent = files_.changed(parent);
+  if (!of_parent) return propagate(of_parent);
+  const auto of_file = files_.changed(file);
+  if (!of_file) return propagate(of_file);
+  return Relinked{*of_file, *of_parent};
+}
+
+Result<Create::Reply> Tree::handle(const Create::Request& request) {
+  if (!ledger_.was_issued(request.file)) return fail(Create::kIdTaken);
+  if (request.payload.size() > ReadLink::kMaxTargetBytes) return fail(ENAMETOOLONG);
+  const std::lock_guard turn(changing_);
+  const auto parent = parent_of(request.name, Use::kNew);
+  if (!parent) return propagate(parent);
+  if (const auto existing = files_.open(request.file)) {
+    if (!request.in_doubt) return fail(Create::kIdTaken);
+    return relinked(*existing, *parent);
+  }
+  if (LocalFile::at((*parent)->fd(), request.name.text)) return fail(EEXIST);
+  const auto file = files_.create(*parent, request.name.text, request.file,
+                                  [&] { return make_file(*parent, request); });
+  if (!file) return propagate(file);
+  return relinked(*file, *parent);
+}
+
+Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
+  const std::lock_guard turn(changing_);
+  const auto parent = parent_of(request.name, Use::kNew);
+  if (!parent) return propagate(parent);
+  const auto file = files_.open(request.file);
+  if (!file) return propagate(file);
+  if (open_files_.visible_links(file->id, 1) == 0U) return fail(ESTALE);
+
+  const auto linked = (*file)->link_at((*parent)->fd(), request.name.text);
+  if (!linked) {
+    const auto there = files_.find(*parent, request.name.text);
+    if (!request.in_doubt || !there || there->id != file->id) return propagate(linked);
+  }
+  return relinked(*file, *parent);
+}
+
+// Runs `remove`, which takes a name from the file, and returns what is then left of the file.
+Result<Attributes> Tree::unlink(const File& file, const std::function<Result<>()>& remove) {
+  if (auto removed = open_files_.unlink(file.id, file.local, remove); !removed) {
+    return propagate(removed);
+  }
+  auto left = files_.changed(file);
+  if (left && left->links == 0) reap(file.id);  // Its last user may have closed it meanwhile.
+  if (left.code() != ESTALE) return left;
+  files_.forget(file.id);
+  return Attributes{.id = file.id};
+}
+
+void Tree::reap(FileId id) {
+  if (open_files_.reap(id)) files_.forget(id);
+}
+
+Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
+  Result<File> file;  // Closing it frees the blocks, which is slow, so it outlives the lock.
+  const std::lock_guard turn(changing_);
+  const auto parent = parent_of(request.name, Use::kExisting);
+  if (!parent) return propagate(parent);
+  file = files_.find(*parent, request.name.text);
+  if (!file && file.code() != ENOENT) return propagate(file);
+
+  Result<Attributes> left;
+  if (file && file->id == request.expected) {
+    left = unlink(*file, [&] {
+      const int flags = request.directory ? AT_REMOVEDIR : 0;
+      return check(::unlinkat((*parent)->fd(), request.name.text.c_str(), flags));
+    });
+  } else if (!request.in_doubt) {
+    left = fail(file ? ESTALE : ENOENT);
+  }
+  if (!left) return propagate(left);
+  const auto of_parent = files_.changed(*parent);
+  if (!of_parent) return propagate(of_parent);
+  return Relinked{*left, *of_parent};
+}
+
+Result<Rename::Reply> Tree::renamed(const File& file, const File& from, const File& to,
+                                    std::optional<Attributes> other) {
+  const auto at_target = relinked(file, to);
+  if (!at_target) return propagate(at_target);
+  const auto at_source = from.id == to.id ? at_target->parent : files_.changed(from);
+  if (!at_source) return propagate(at_source);
+  return Rename::Reply{at_target->file, *at_source, at_target->parent, other};
+}
+
+Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
+  const auto flags = rename_flags(request.mode);
+  if (!flags) return fail(EINVAL);
+  Result<File> other;  // As in Remove.
+  const std::lock_guard turn(changing_);
+  const auto from = parent_of(request.from, Use::kExisting);
+  if (!from) return propagate(from);
+  const auto to = parent_of(request.to, Use::kNew);
+  if (!to) return propagate(to);
+  const auto file = files_.find(*from, request.from.text);
+  other = files_.find(*to, request.to.text);
+  if (!other && other.code() != ENOENT) return propagate(other);
+
+  if (!file || file->id != request.expected) {
+    if (!request.in_doubt) return file ? fail(ESTALE) : propagate(file);
+    if (!other || other->id != request.expected) return fail_in_doubt();
+    return renamed(*other, *from, *to, std::nullopt);
+  }
+  const auto rename = [&] {
+    return check(::renameat2((*from)->fd(), request.from.text.c_str(), (*to)->fd(),
+                             request.to.text.c_str(), *flags));
+  };
+  if (other && other->id != file->id && request.mode == Rename::Mode::kReplace) {
+    const auto left = unlink(*other, rename);
+    if (!left) return propagate(left);
+    return renamed(*file, *from, *to, *left);
+  }
+  if (auto done = rename(); !done) return propagate(done);
+  const auto swapped = other ? files_.changed(*other) : Result<Attributes>(propagate(other));
+  return renamed(*file, *from, *to, swapped ? std::optional(*swapped) : std::nullopt);
+}
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mutex>
+
+#include "fs/rpcs.h"
+#include "fs/store/file_table.h"
+
+namespace rdmafs::fs {
+
+/// The RPCs on names, each as a system call or two in the brick's directory. Any thread may call,
+/// and every call blocks. Changes take turns, so what one has checked still holds when it acts.
+class Tree : Immovable {
+ public:
+  Tree(FileTable& files, OpenFiles& open_files, Ledger& ledger)
+      : files_(files), open_files_(open_files), ledger_(ledger) {}
+
+  Result<GrantIds::Reply> handle(const GrantIds::Request& request);
+  Result<Lookup::Reply> handle(const Lookup::Request& request);
+  Result<List::Reply> handle(const List::Request& request);
+  Result<Create::Reply> handle(const Create::Request& request);
+  Result<HardLink::Reply> handle(const HardLink::Request& request);
+  Result<Remove::Reply> handle(const Remove::Request& request);
+  Result<Rename::Reply> handle(const Rename::Request& request);
+
+  /// Deletes an orphan, unless somebody has opened it again.
+  void reap(FileId id);
+
+ private:
+  enum class Use : uint8_t { kExisting, kNew };
+
+  Result<File> open_directory(FileId id);
+  Result<File> parent_of(const Name& name, Use use);
+  Result<Attributes> look_up(const File& directory, const std::string& name);
+  Result<Relinked> relinked(const File& file, const File& parent);
+  Result<Attributes> unlink(const File& file, const std::function<Result<>()>& remove);
+  Result<Rename::Reply> renamed(const File& file, const File& from, const File& to,
+                                std::optional<Attributes> other);
+
+  FileTable& files_;
+  OpenFiles& open_files_;
+  Ledger& ledger_;
+  std::mutex changing_;
+};
+
+}  // namespace rdmafs::fs

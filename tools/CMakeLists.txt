@@ -1,0 +1,18 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_library(rdmafs_tools STATIC
+  cli.cpp
+  setup.cpp)
+target_link_libraries(rdmafs_tools PUBLIC rdmafs_options rdmafs_rdma PRIVATE CLI11::CLI11)
+
+add_executable(rdmafs
+  mount_command.cpp
+  rdmafs_main.cpp
+  status.cpp)
+target_link_libraries(rdmafs PRIVATE rdmafs_fuse rdmafs_tools nlohmann_json::nlohmann_json)
+
+add_executable(rdmafs-brick brick_main.cpp)
+target_link_libraries(rdmafs-brick PRIVATE rdmafs_brick rdmafs_tools)
+
+install(TARGETS rdmafs rdmafs-brick)

@@ -1,0 +1,119 @@
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "client/fuse/mount.h"
+#include "net/tcp.h"
+#include "rdma/transport.h"
+#include "tools/cli.h"
+#include "tools/commands.h"
+#include "tools/setup.h"
+#include "tools/status.h"
+
+namespace rdmafs::tools {
+namespace {
+
+struct MountPlan {
+  std::string source;
+  std::string mountpoint;
+  fs::VolumeAddress address;
+  std::vector<fs::Setting> settings;
+  /// Called once the mount works.
+  std::function<void(Log&)> ready;
+};
+
+Task<Result<>> serve(UvLoop& loop, client::Volume& volume, MountPlan plan) {
+  client::fuse::Mount mount(loop, volume, [&] { return status_json(volume, plan.mountpoint); });
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP})
+    loop.on_signal(signal, [&mount] { mount.end(); });
+  auto opened = co_await mount.open(plan.source, plan.mountpoint);
+  if (opened) {
+    if (plan.ready) plan.ready(loop.log());
+    co_await mount.serve();
+  }
+  co_await mount.close();
+  loop.forget_signals();
+  co_return opened;
+}
+
+Result<> run(const MountPlan& plan) {
+  prepare_process();
+  const fs::Options own = fs::resolve_options({}, plan.settings);
+  auto key = Key::load(own.key_file);
+  if (!key) return propagate(key);
+  UvLoop loop;
+  if (auto directed = direct_log(loop.log(), own); !directed) return directed;
+
+  TcpDialer tcp(loop);
+  std::optional<rdma::Transport> rdma;
+  const auto make_rdma = [&](const fs::Options& options) {
+    return &rdma.emplace(loop, rdma_config(options));
+  };
+  client::Volume volume(loop, tcp, {plan.address, std::move(*key), plan.settings, make_rdma});
+  Result<> served = loop.run(volume.connect());
+  if (served) served = loop.run(serve(loop, volume, plan));
+  const Result<> closed = loop.run(volume.close());
+  if (!closed && plan.ready) loop.log().error("{}", closed.error().text());
+  if (rdma) loop.run(rdma->drain());
+  return served ? closed : served;
+}
+
+void leave_terminal(Log& log, bool logs_to_file) {
+  if (!logs_to_file) log.set_sink(syslog_sink("rdmafs"));
+  ::setsid();
+  std::ignore = ::chdir("/");
+  const Fd null(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null.get(), stream);
+}
+
+// The fork comes first, since neither a loop nor an RDMA device survives one. The child keeps the
+// terminal until the mount works, so that a failure is printed where the user can see it.
+int run_in_background(MountPlan plan) {
+  std::array<int, 2> ends{};
+  const pid_t child = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (child < 0) return conclude(fail_errno("cannot start the mount's process"));
+  const Fd listening(ends[0]);
+  Fd telling(ends[1]);
+  char mounted = 0;
+  if (child == 0) {
+    plan.ready = [&](Log& log) {
+      leave_terminal(log, !fs::resolve_options({}, plan.settings).log_file.empty());
+      std::ignore = ::write(telling.get(), &mounted, 1);
+    };
+    return conclude(run(plan));
+  }
+  telling = Fd();
+  if (::read(listening.get(), &mounted, 1) == 1) return kSuccess;
+  int status = 0;
+  ::waitpid(child, &status, 0);
+  if (WIFEXITED(status)) return kFailure;
+  return conclude(fail(EIO, "the mount's process died of signal {}; run it with -f to see why",
+                       WTERMSIG(status)));
+}
+
+}  // namespace
+
+int mount_command(Words words, const std::string& commands) {
+  MountPlan plan;
+  bool foreground = false;
+  Arguments arguments("rdmafs", "Mounts a volume, as `mount -t fuse.rdmafs` does.");
+  arguments.require("VOLUME", plan.source, "HOST[:PORT]:/NAME[/SUBDIR]");
+  arguments.require("MOUNTPOINT", plan.mountpoint, "A directory");
+  arguments.flag("-f", foreground, "Stay in the foreground");
+  arguments.allow_options(fs::Program::kMount);
+  arguments.footer(commands + "\n" + fs::options_help(fs::Program::kMount));
+  if (const auto status = arguments.parse(std::move(words))) return *status;
+  plan.settings = arguments.settings();
+
+  auto address = fs::VolumeAddress::parse(plan.source);
+  if (!address) return complain(address.error(), kWrongUsage);
+  plan.address = std::move(*address);
+  auto mountpoint = client::fuse::check_mountpoint(plan.mountpoint);
+  if (!mountpoint) return complain(mountpoint.error());
+  plan.mountpoint = std::move(*mountpoint);
+  return foreground ? conclude(run(plan)) : run_in_background(std::move(plan));
+}
+
+}  // namespace rdmafs::tools

@@ -1,0 +1,51 @@
+// rdmafs: mounts a volume, or runs one of the commands below.
+
+#include <array>
+
+#include "net/key.h"
+#include "tools/cli.h"
+#include "tools/commands.h"
+
+namespace rdmafs::tools {
+namespace {
+
+int keygen_command(Words words) {
+  std::string path;
+  Arguments arguments("rdmafs keygen",
+                      "Writes a new key, for a volume's bricks and clients to share.");
+  arguments.require("FILE", path, "Where to write it; an existing file is left alone");
+  if (const auto status = arguments.parse(std::move(words))) return *status;
+  return conclude(Key::generate(path));
+}
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  int (*run)(Words);
+};
+
+constexpr std::array kCommands{
+    Command{"status", "Show which link each mount uses, and why", status_command},
+    Command{"keygen", "Write a new key", keygen_command},
+};
+
+int rdmafs_command(Words words) {
+  std::string list = "Other commands, each with its own --help:\n";
+  for (const Command& command : kCommands) {
+    if (!words.empty() && words.front() == command.name) {
+      return command.run({words.begin() + 1, words.end()});
+    }
+    list += fmt::format("  rdmafs {:<10}{}\n", command.name, command.summary);
+  }
+  if (words.size() == 1 && words.front().find_first_of(":-") == std::string::npos) {
+    return complain(
+        {EINVAL, fmt::format("'{}' is not a command; see `rdmafs --help`", words.front())},
+        kWrongUsage);
+  }
+  return mount_command(std::move(words), list);
+}
+
+}  // namespace
+}  // namespace rdmafs::tools
+
+int main(int argc, char** argv) { return rdmafs::tools::rdmafs_command({argv + 1, argv + argc}); }

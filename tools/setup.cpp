@@ -1,0 +1,48 @@
+#include "tools/setup.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+namespace rdmafs::tools {
+
+void prepare_process() {
+  // A closed pipe or a file size limit must fail one call, not end the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    rlimit limit{};
+    if (::getrlimit(resource, &limit) != 0) continue;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(resource, &limit);
+  }
+
+  // Payloads of 1 MiB come and go all the time. By default each would be mapped, faulted in and
+  // unmapped, which costs more than sending it.
+  ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
+Result<> direct_log(Log& log, const fs::Options& options) {
+  auto sink = options.log_file.empty() ? stderr_sink() : file_sink(options.log_file);
+  if (!sink) return propagate(sink);
+  log.set_sink(std::move(*sink));
+  log.set_level(options.log_level);
+  return {};
+}
+
+rdma::Config rdma_config(const fs::Options& options) {
+  return {.device = options.rdma_device,
+          .port = options.rdma_port,
+          .tos = options.rdma_tos,
+          .send_count = options.rdma_send_count,
+          .recv_count = options.rdma_recv_count,
+          .buffer_bytes = options.rdma_buffer_bytes,
+          .cq_size = options.rdma_cq_size,
+          .bulk_bytes = options.rdma_bulk_bytes,
+          .memory_limit_bytes = options.rdma_memory_limit_bytes};
+}
+
+}  // namespace rdmafs::tools

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "fs/options.h"
+#include "net/log.h"
+#include "rdma/config.h"
+
+// What both long-running programs do before they serve.
+
+namespace rdmafs::tools {
+
+/// Sets signals, limits and the allocator up for serving. Call it before any thread starts.
+void prepare_process();
+
+/// Logs to log-file, or else to standard error.
+Result<> direct_log(Log& log, const fs::Options& options);
+
+rdma::Config rdma_config(const fs::Options& options);
+
+}  // namespace rdmafs::tools
