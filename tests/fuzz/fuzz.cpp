@@ -1,6 +1,26 @@
 #include "tests/fuzz/fuzz.h"
 
+#include <cstdlib>
+#include <map>
+
 namespace rdmafs::fuzz {
+namespace {
+
+using Target = void (*)(FuzzedDataProvider&);
+
+Target chosen_target() {
+  const std::map<std::string_view, Target> targets{
+      {"handshake", try_handshake}, {"options", try_options}, {"reply", try_reply},
+      {"request", try_request},     {"stream", try_stream},   {"volume", try_volume}};
+  const char* name = std::getenv("RDMAFS_FUZZ");
+  if (name != nullptr && targets.contains(name)) return targets.at(name);
+  fmt::print(stderr, "set RDMAFS_FUZZ to one of:");
+  for (const auto& target : targets) fmt::print(stderr, " {}", target.first);
+  fmt::print(stderr, "\n");
+  std::_Exit(2);
+}
+
+}  // namespace
 
 UvLoop& loop() {
   static UvLoop shared;
@@ -34,7 +54,8 @@ bool ScriptedLink::is_valid(const Frame& frame) {
 }  // namespace rdmafs::fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const auto target = rdmafs::fuzz::chosen_target();
   FuzzedDataProvider input(data, size);
-  rdmafs::fuzz::try_input(input);
+  target(input);
   return 0;
 }

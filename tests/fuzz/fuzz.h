@@ -9,8 +9,20 @@
 
 namespace rdmafs::fuzz {
 
-/// Each fuzzer defines this, and asserts what must hold for any input.
-void try_input(FuzzedDataProvider& input);
+// The targets. Each asserts what must hold for any input.
+
+/// Any text is refused in one line, or gives settings whose spelling means the same again.
+void try_options(FuzzedDataProvider& input);
+/// Any text is refused in one line, or names a place inside a volume.
+void try_volume(FuzzedDataProvider& input);
+/// Whatever bytes come over TCP, the link gives only frames that keep the limits, and then fails.
+void try_stream(FuzzedDataProvider& input);
+/// A peer without the key gets through the handshake neither as a client nor as a brick.
+void try_handshake(FuzzedDataProvider& input);
+/// A brick's session and decoder take any frames from a client that has the key.
+void try_request(FuzzedDataProvider& input);
+/// A client's open calls and decoder take any frames from a brick that has the key.
+void try_reply(FuzzedDataProvider& input);
 
 /// One loop serves every input, since making it costs more than most inputs do.
 UvLoop& loop();

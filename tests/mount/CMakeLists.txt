@@ -16,5 +16,5 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "-${elsewhere}"
     sharing_test.cpp
   LIBRARIES rdmafs_cluster)
 
-add_test(NAME Lab.MountsAndPowerCut COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-lab $<TARGET_FILE:mount_test>)
-set_tests_properties(Lab.MountsAndPowerCut PROPERTIES LABELS lab TIMEOUT 900 RUN_SERIAL ON)
+add_test(NAME lab.mounts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-lab $<TARGET_FILE:mount_test>)
+set_tests_properties(lab.mounts PROPERTIES LABELS lab TIMEOUT 900 RUN_SERIAL ON)

@@ -7,7 +7,9 @@ target_compile_definitions(rdmafs_test_main PUBLIC
   RDMAFS_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   RDMAFS_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
   RDMAFS_SANITIZED=${sanitized})
-target_precompile_headers(rdmafs_test_main PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h>)
+target_precompile_headers(rdmafs_test_main PRIVATE
+  <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h> <tl/expected.hpp>
+  <chrono> <coroutine> <deque> <future> <list> <random> <span>)
 
 # For tests that run the programs themselves.
 add_library(rdmafs_cluster STATIC cluster.cpp files.cpp process.cpp sandbox.cpp)

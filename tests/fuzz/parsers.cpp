@@ -1,9 +1,10 @@
-// Any text is refused in one line, or gives settings whose spelling means the same again.
-
 #include "fs/options.h"
+#include "fs/volume_address.h"
 #include "tests/fuzz/fuzz.h"
 
-void rdmafs::fuzz::try_input(FuzzedDataProvider& input) {
+namespace rdmafs::fuzz {
+
+void try_options(FuzzedDataProvider& input) {
   const auto program = input.ConsumeBool() ? fs::Program::kMount : fs::Program::kBrick;
   const std::string text = input.ConsumeRemainingBytesAsString();
 
@@ -25,3 +26,21 @@ void rdmafs::fuzz::try_input(FuzzedDataProvider& input) {
   }
   assert(fs::parse_settings(spelling, program).value() == *settings);
 }
+
+void try_volume(FuzzedDataProvider& input) {
+  const auto volume = fs::VolumeAddress::parse(input.ConsumeRemainingBytesAsString());
+  if (!volume) {
+    assert(is_one_line(volume.error()));
+    return;
+  }
+  std::string spelling = volume->brick.text() + ":/" + volume->name + "/";
+  for (const std::string& name : volume->subdirectory) {
+    assert(!name.empty() && name != "." && name != ".." && name.find('/') == std::string::npos);
+    spelling += name + "/";
+  }
+  const auto again = fs::VolumeAddress::parse(spelling).value();
+  assert(again.brick == volume->brick && again.name == volume->name &&
+         again.subdirectory == volume->subdirectory);
+}
+
+}  // namespace rdmafs::fuzz

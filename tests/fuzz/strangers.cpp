@@ -1,11 +1,12 @@
-// Whatever bytes come over TCP, the link gives only frames that keep the limits, and then fails.
-
 #include <sys/socket.h>
 
+#include "net/handshake.h"
 #include "net/tcp_link.h"
 #include "tests/fuzz/fuzz.h"
 
-void rdmafs::fuzz::try_input(FuzzedDataProvider& input) {
+namespace rdmafs::fuzz {
+
+void try_stream(FuzzedDataProvider& input) {
   const std::string bytes = input.ConsumeRemainingBytesAsString();
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0) std::abort();
@@ -17,3 +18,19 @@ void rdmafs::fuzz::try_input(FuzzedDataProvider& input) {
   const LinkPtr link = make_tcp_link(loop(), Fd(ends[1]), {"fuzzer"}).value();
   while (const auto frame = loop().run(link->receive())) assert(ScriptedLink::is_valid(*frame));
 }
+
+void try_handshake(FuzzedDataProvider& input) {
+  const Key key("not known to the fuzzer");
+  const bool as_brick = input.ConsumeBool();
+  ScriptedLink link(input);
+  if (as_brick) {
+    const auto admit = [](const Join&) -> Result<Welcome> { std::abort(); };
+    const auto join = loop().run(answer_handshake(link, key, admit));
+    assert(!join);
+  } else {
+    const auto welcome = loop().run(shake_hands(loop(), link, key, {}));
+    assert(!welcome && is_one_line(welcome.error()));
+  }
+}
+
+}  // namespace rdmafs::fuzz
