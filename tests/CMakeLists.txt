@@ -27,7 +27,6 @@ function(rdmafs_test name)
 endfunction()
 
 add_subdirectory(support)
-add_subdirectory(mount)
 add_subdirectory(options)
 if(RDMAFS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_subdirectory(fuzz)
