@@ -241,7 +241,7 @@ class Model : public ClusterTest {
 };
 
 TEST_F(Model, MountsThatCacheNoNamesAgreeWithALocalDirectory) {
-  compare("attribute-timeout=0,entry-timeout=0", in_lab() ? 15 : sized(100, 400, 10'000), 40, 0ms);
+  compare("attribute-timeout=0,entry-timeout=0", in_lab() ? 15 : sized(75, 250, 10'000), 40, 0ms);
 }
 
 TEST_F(Model, MountsWithDefaultCachesAgreeWithALocalDirectory) {

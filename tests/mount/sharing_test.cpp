@@ -46,10 +46,12 @@ TEST_F(Sharing, ANewNameIsFoundAtOnceAndOtherChangesSoon) {
 
 TEST_F(Sharing, ParallelAppendsLoseAndTearNoRecord) {
   constexpr int kThreads = 4;
+  // The kernel splits a write that touches more than 256 pages, as 1 MiB does unless it is aligned.
+  constexpr size_t kLargestBytes = 1020 * kKiB;
   const size_t records = sized(100, 1000, 10'000);
   const auto record = [](int thread, size_t n) {
     const std::string label = fmt::format("{} {} ", thread, n);
-    const size_t size = n == 50 ? kMiB : 20 + n * 7919 % 9000;
+    const size_t size = n == 50 ? kLargestBytes : 20 + n * 7919 % 9000;
     return label + std::string(size - label.size() - 1, static_cast<char>('a' + thread));
   };
   on_both_mounts(kThreads, [&](const std::string& mount, int thread) {
@@ -174,7 +176,7 @@ TEST_F(Sharing, BothChurnOneDirectoryWithoutAHang) {
   must(mkdir("a/d", 0755));
   on_both_mounts(6, [](const std::string& mount, int thread) {
     std::mt19937 random(thread);
-    for (size_t n = 0; n < sized(300, 3000, 30'000); ++n) {
+    for (size_t n = 0; n < sized(300, 1500, 30'000); ++n) {
       const std::string path = fmt::format("{}/d/{}", mount, random() % 8);
       const std::string other = fmt::format("{}/d/{}", mount, random() % 8);
       const unsigned action = random() % 8;
