@@ -15,6 +15,7 @@ add_library(rdmafs_net STATIC
   link.cpp
   log.cpp
   loop.cpp
+  notices.cpp
   probe.cpp
   result.cpp
   rpc.cpp

@@ -13,8 +13,8 @@ constexpr Duration kTcpSilenceLimit = 10s;
 constexpr Duration kRdmaSilenceLimit = 2500ms;
 constexpr Duration kLongestPingInterval = 2s;
 
-/// A mount waits for the first attempt at RDMA, so that one is short. A slow fabric gets more time
-/// from the later ones.
+/// A mount waits for the first attempt at RDMA, so that one is short if TCP may stand in. A slow
+/// fabric gets more time from the later ones.
 constexpr Duration kFirstRdmaLimit = 1500ms;
 constexpr Duration kLaterRdmaLimit = 4s;
 constexpr Duration kSettleLimit = 2s;
@@ -95,11 +95,8 @@ Task<> ClientSession::close() {
   beat_.stop();
   rdma_task_.cancel();
   tcp_task_.cancel();
-  if (Link* link = tcp_.link ? tcp_.link.get() : rdma_.link.get()) {
-    link->send(notice_frame(Goodbye{}));
-    auto hang_up = link->receive();
-    co_await within(loop_, 100ms, std::move(hang_up));
-  }
+  Link* link = tcp_.link ? tcp_.link.get() : rdma_.link.get();
+  if (link != nullptr) co_await say_goodbye(loop_, *link);
   discard(rdma_);
   discard(tcp_);
 }
@@ -264,7 +261,8 @@ void ClientSession::restart_rdma() {
 
 Task<> ClientSession::keep_rdma() {
   Backoff backoff(loop_, 1s, 16s);
-  for (Duration limit = kFirstRdmaLimit;; limit = kLaterRdmaLimit) {
+  for (Duration limit = policy_->fallback ? kFirstRdmaLimit : kLaterRdmaLimit;;
+       limit = kLaterRdmaLimit) {
     while (!tcp_.link) co_await changed_.wait();
     auto link = co_await connect_rdma(limit);
     if (link) {
@@ -315,11 +313,7 @@ Task<Result<RdmaOffer>> ClientSession::ask_for_offer() {
   offer_.reset();
   if (tcp_.link) tcp_.link->send(notice_frame(RdmaWanted{++offers_asked_}));
   while (!offer_ && tcp_.link && loop_.now() < deadline) co_await changed_.wait_until(deadline);
-  if (!offer_) co_return fail(ETIMEDOUT, "the brick did not say where its RDMA is; see its log");
-  if (offer_->addresses.empty()) {
-    co_return fail(ENODEV, "the brick offers no RDMA: {}", printable(offer_->refusal));
-  }
-  co_return std::move(*offer_);
+  co_return offer_ ? check_offer(std::move(*offer_)) : no_offer();
 }
 
 Task<Result<LinkPtr>> dial_and_probe(Loop& loop, Dialer& rdma, Address address, Token ticket,

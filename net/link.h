@@ -54,6 +54,8 @@ struct RdmaDetails {
   uint32_t cq_granted = 0;
   uint32_t credits = 0;
   uint64_t pinned_bytes = 0;
+  /// The largest SEND. A payload of this size goes by READ or WRITE.
+  uint32_t message_bytes = 0;
 };
 
 /// One connection, over TCP or RDMA. It delivers each frame whole and once, or else it fails, and

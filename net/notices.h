@@ -41,4 +41,12 @@ struct RdmaOffer {
   static auto fields(auto& m) { return std::tie(m.number, m.ticket, m.addresses, m.refusal); }
 };
 
+/// Turns an offer without an address into its reason.
+Result<RdmaOffer> check_offer(RdmaOffer offer);
+/// The error for an offer that does not come.
+Failure no_offer();
+
+/// Sends Goodbye, and gives it a moment to leave. Nobody else may be reading the link.
+Task<> say_goodbye(Loop& loop, Link& link);
+
 }  // namespace rdmafs

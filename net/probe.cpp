@@ -7,8 +7,11 @@
 namespace rdmafs {
 namespace {
 
-/// Many packets at any MTU, and more than the largest inline buffer holds.
-constexpr uint32_t kLargeBytes = 128 << 10;
+/// Many packets at any MTU, and more than one SEND holds.
+uint32_t large_bytes(const Link& link) {
+  const uint32_t message_bytes = link.rdma_details().value_or(RdmaDetails()).message_bytes;
+  return std::clamp<uint32_t>(message_bytes, 128 << 10, kMaxPayloadBytes);
+}
 
 Buffer pattern(uint64_t seed, size_t size) {
   Buffer buffer = Buffer::allocate(size);
@@ -36,8 +39,8 @@ Failure explain(Probe kind, const Address& peer, const Error& error) {
 
 Task<Result<>> probe(Loop& loop, Link& link, Probe kind, Duration limit) {
   Echo::Request request{.seed = loop.random()};
-  if (kind == Probe::kLargeRead) request.payload = pattern(request.seed, kLargeBytes);
-  if (kind == Probe::kLargeWrite) request.reply_bytes = kLargeBytes;
+  if (kind == Probe::kLargeRead) request.payload = pattern(request.seed, large_bytes(link));
+  if (kind == Probe::kLargeWrite) request.reply_bytes = large_bytes(link);
 
   auto echo = exchange(link, pack_request<Echo>(request));
   const auto outcome = co_await within(loop, limit, std::move(echo));

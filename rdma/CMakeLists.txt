@@ -5,6 +5,7 @@ add_library(rdmafs_rdma STATIC
   connection.cpp
   context.cpp
   diagnosis.cpp
+  examination.cpp
   listener.cpp
   pipe.cpp
   queues.cpp

@@ -20,6 +20,7 @@ Connection::Connection(Context& context, std::unique_ptr<CmId> id, Role role, Ad
       path_{std::move(peer)},
       id_(std::move(id)),
       changed_(context.loop()),
+      first_poll_(context.loop(), [this] { poll(); }),
       flush_(context.loop(), [this] { flush(); }),
       watchdog_(context.loop(), [this] { check_progress(); }),
       drain_timer_(context.loop(), [this] { drain(); }) {
@@ -74,8 +75,8 @@ Result<> Connection::start(const Greeting& peer, uint32_t read_depth, User& user
   queues_->arena->on_release = [this] { wake(); };
   const uint32_t message_bytes = std::min(peer.buffer_bytes, queues_->sizes.buffer_bytes);
   pipe_->start({peer.recv_count, message_bytes, read_depth}, role_);
-  poll();
-  return failure_ ? fail(*failure_) : Result<>();
+  first_poll_.schedule();
+  return {};
 }
 
 void Connection::handle(CmEvent& event) {
@@ -155,6 +156,7 @@ void Connection::check_progress() {
 void Connection::close() {
   user_ = nullptr;
   cq_watch_.reset();
+  first_poll_.unlink();
   watchdog_.stop();
   if (queues_) {
     queues_->arena->on_release = nullptr;

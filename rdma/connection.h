@@ -86,6 +86,7 @@ class Connection : Immovable {
 
   std::optional<CmEvent> event_;
   Condition changed_;
+  Deferred first_poll_;
   Deferred flush_;
 
   Timer watchdog_;

@@ -32,7 +32,7 @@ Context::~Context() { assert(std::ranges::all_of(connections_, &Connection::clos
 
 Result<> Context::check_host() {
   if (auto usable = check_inventory(verbs_.inventory(), config_.device); !usable) return usable;
-  return check_locked_memory(verbs_.locked_memory_limit());
+  return check_memory(verbs_.locked_memory_limit(), config_);
 }
 
 Result<std::unique_ptr<CmId>> Context::create_id() {

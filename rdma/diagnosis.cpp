@@ -102,9 +102,13 @@ Result<> check_port(const std::string& device, const PortInfo& port) {
               port.number, device);
 }
 
-Result<> check_locked_memory(LockedMemoryLimit limit) {
-  if (!limit || *limit >= smallest_sizes().pinned_bytes()) return {};
-  return fail(explain_locked_memory(*limit));
+Result<> check_memory(LockedMemoryLimit locked, const Config& config) {
+  const uint64_t least_bytes = smallest_sizes().pinned_bytes();
+  if (locked && *locked < least_bytes) return fail(explain_locked_memory(*locked));
+  if (config.memory_limit_bytes < least_bytes) {
+    return fail(explain_memory_limit(config.memory_limit_bytes));
+  }
+  return {};
 }
 
 Result<> check_inventory(const Inventory& inventory, const std::string& wanted_device) {

@@ -19,7 +19,7 @@ Result<> check_kernel(const Inventory& inventory);
 Result<> check_permissions(const Inventory& inventory);
 Result<> check_device(const DeviceInfo& device);
 Result<> check_port(const std::string& device, const PortInfo& port);
-Result<> check_locked_memory(LockedMemoryLimit limit);
+Result<> check_memory(LockedMemoryLimit locked, const Config& config);
 /// Passes if any port will do, or any of `wanted_device` unless that is empty.
 Result<> check_inventory(const Inventory& inventory, const std::string& wanted_device);
 

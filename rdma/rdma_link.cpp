@@ -22,15 +22,17 @@ class RdmaLink : public Link, public Connection::User {
       : Link(context.loop()),
         counters_(context.counters()),
         path_(connection->path()),
-        cq_requested_(context.config().cq_entries()),
+        details_{path_.attachment.device, context.config().cq_entries()},
         arena_(connection->queues().arena),
         connection_(std::move(connection)) {}
 
   Result<> start(const Greeting& peer, uint32_t read_depth) {
-    const Queues& queues = connection_->queues();
-    details_ = {path_.attachment.device, cq_requested_, queues.cq->size(), peer.recv_count - 1U,
-                queues.sizes.pinned_bytes()};
-    return connection_->start(peer, read_depth, *this);
+    if (auto started = connection_->start(peer, read_depth, *this); !started) return started;
+    details_.cq_granted = connection_->queues().cq->size();
+    details_.credits = peer.recv_count - 1U;
+    details_.pinned_bytes = connection_->queues().sizes.pinned_bytes();
+    details_.message_bytes = connection_->terms().message_bytes;
+    return {};
   }
 
   void send(Frame frame) final {
@@ -132,7 +134,6 @@ class RdmaLink : public Link, public Connection::User {
 
   Counters& counters_;
   const Path path_;
-  const uint32_t cq_requested_;
   RdmaDetails details_;
   std::shared_ptr<Arena> arena_;
   std::deque<Outgoing> ready_;

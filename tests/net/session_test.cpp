@@ -39,6 +39,14 @@ TEST_F(Session, RequestsTravelOverRdmaAlone) {
   EXPECT_EQ(client.reason(), "");
 }
 
+TEST(Probes, UseReadAndWriteHoweverLargeTheBuffersAre) {
+  const rdma::Config large{.send_count = 4, .recv_count = 4, .buffer_bytes = 1 << 20};
+  World world({}, 1, large);
+  EXPECT_TRUE(world.mount(large).value()->on(kRdma));
+  EXPECT_EQ(world.brick_counters().reads, 1);
+  EXPECT_EQ(world.brick_counters().writes, 1);
+}
+
 TEST_F(Session, RefusesAWrongKeyAndAnUnknownVolume) {
   volume = "other";
   EXPECT_THAT(mount(), FailsSaying("no such volume"));

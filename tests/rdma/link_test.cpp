@@ -1,10 +1,12 @@
 #include "rdma/context.h"
+#include "rdma/examination.h"
 #include "tests/net/sim_rig.h"
 #include "tests/sim/pattern.h"
 
 namespace rdmafs::test {
 namespace {
 
+using namespace std::string_literals;
 using rdma::Greeting;
 using rdma::Header;
 
@@ -271,6 +273,32 @@ TEST(Diagnosis, EachFaultOfAHostHasItsOwnRemedy) {
   EXPECT_THAT(with([](auto& i) { i.devices.insert(i.devices.begin(), {"broken", EIO}); }),
               Succeeds());
   EXPECT_THAT(with([](auto&) {}, "mlx5_1"), FailsSaying("one such as mlx5_0"));
+}
+
+TEST(Diagnosis, ADeadPortIsAFaultOnlyIfNoOtherWillDo) {
+  TwoHosts hosts;
+  const auto of_port = [&](const rdma::Config& config) {
+    const auto findings = examine_host(hosts.client_host, config);
+    return std::ranges::find(findings, "port 1", &rdma::Finding::check)->verdict;
+  };
+  EXPECT_EQ(of_port({}), rdma::Verdict::kOk);
+  hosts.client_host.set_port("sim0", 1, rdma::PortState::kDown);
+  EXPECT_EQ(of_port({}), rdma::Verdict::kFault);
+  hosts.client_host.add_device("spare", {}, {{"203.0.113.1"}});
+  EXPECT_EQ(of_port({}), rdma::Verdict::kWarning);
+  EXPECT_EQ(of_port({.device = "sim0"}), rdma::Verdict::kFault);
+}
+
+TEST(Diagnosis, LimitsStandBesideWhatIsWanted) {
+  using testing::FieldsAre;
+  using testing::HasSubstr;
+  TwoHosts hosts(sim::Profile::small_cq());
+  hosts.client_host.locked_limit = 8 << 20;
+  EXPECT_THAT(examine_host(hosts.client_host, {.cq_size = 524288}),
+              testing::IsSupersetOf({FieldsAre("sim0"s, "limits"s, rdma::Verdict::kWarning,
+                                               HasSubstr("CQ 131071 (wants 524288)")),
+                                     FieldsAre("host"s, "locked memory"s, rdma::Verdict::kWarning,
+                                               HasSubstr("8 MiB (a link wants 37 MiB)"))}));
 }
 
 TEST(Diagnosis, ABrickSaysWhyItCannotListen) {
