@@ -2,10 +2,17 @@ rdmafs_test(verbs_test UNLISTED
   SOURCES verbs_test.cpp
   LIBRARIES rdmafs_link_contract rdmafs_test_rigs)
 
+rdmafs_test(rdma_mount_test LABEL mount TIMEOUT 200 FILTER "Doctor.*"
+  SOURCES rdma_mount_test.cpp
+  LIBRARIES rdmafs_cluster)
+
 # A boot takes a while, so each of these tests is one boot with many cases.
 function(rdmafs_lab_test name)
-  add_test(NAME lab.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rdma-lab ${ARGN})
-  set_tests_properties(lab.${name} PROPERTIES LABELS lab TIMEOUT 900 RUN_SERIAL ON)
+  add_test(NAME Lab.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rdma-lab ${ARGN})
+  set_tests_properties(Lab.${name} PROPERTIES LABELS lab TIMEOUT 900 RUN_SERIAL ON
+    ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
 
-rdmafs_lab_test(verbs $<TARGET_FILE:verbs_test>)
+rdmafs_lab_test(Verbs verbs_test)
+rdmafs_lab_test(RdmaMounts rdma_mount_test --gtest_filter=-Doctor.*)
+rdmafs_lab_test(Tour tour)

@@ -1,0 +1,375 @@
+#include <atomic>
+#include <future>
+
+#include "tests/support/cluster.h"
+#include "tests/support/parallel.h"
+
+// The two programs on real verbs, inside rdma-lab. Only the Doctor cases run on any host.
+
+namespace rdmafs::test {
+namespace {
+
+using testing::HasSubstr;
+using Clock = std::chrono::steady_clock;
+
+std::string transport(const Mount& mount) { return mount.status(".bricks[0].transport"); }
+std::string reason(const Mount& mount) { return mount.status(".bricks[0].fallback_reason"); }
+
+bool reaches(const Mount& mount, const std::string& link, Milliseconds limit = kPatience) {
+  return eventually(
+      [&] {
+        std::this_thread::sleep_for(250ms);  // Asking costs the emulated processor dearly.
+        return transport(mount) == link;
+      },
+      limit);
+}
+
+/// What `rdmafs doctor --json` found, as lines of "check: result: detail".
+struct Diagnosis {
+  explicit Diagnosis(const std::string& arguments, const std::string& wrapper = "")
+      : status(
+            run(fmt::format("{} rdmafs doctor --json {} >doctor.json", wrapper, arguments)).status),
+        lines(sh(R"x(jq -r '.checks[] | "\(.check): \(.result): \(.detail)"' doctor.json)x")) {}
+
+  int status;
+  std::string lines;
+};
+
+using Doctor = ClusterTest;
+
+TEST_F(Doctor, StopsAtTheFirstStepThatFails) {
+  const std::string over_tcp = " -o transport=tcp --key-file ";
+  const Diagnosis nobody(volume() + over_tcp + "key");
+  EXPECT_EQ(nobody.status, 1);
+  EXPECT_THAT(nobody.lines, HasSubstr("tcp: fault: cannot reach a brick"));
+
+  add_brick();
+  sh("rdmafs keygen other");
+  const Diagnosis stranger(volume() + over_tcp + "other");
+  EXPECT_EQ(stranger.status, 1);
+  EXPECT_THAT(stranger.lines,
+              testing::ContainsRegex("tcp: ok.*\nkey: fault.*key is not the brick's"));
+
+  const Diagnosis well(volume() + over_tcp + "key");
+  EXPECT_EQ(well.status, 0) << well.lines;
+  EXPECT_THAT(well.lines, HasSubstr("key: ok"));
+  EXPECT_EQ(run("rdmafs doctor no-volume").status, 2);
+}
+
+TEST_F(Doctor, GivesAMountsReasonForUsingTcp) {
+  add_brick();  // On the loopback address, which no adapter has.
+  const Mount& mount = add_mount("a");
+  const Outcome doctor = run("rdmafs doctor --key-file key " + volume());
+  EXPECT_EQ(doctor.status, 1);
+  EXPECT_THAT(doctor.out, HasSubstr(reason(mount)));
+}
+
+class Rdma : public ClusterTest {
+ protected:
+  void TearDown() override {
+    EXPECT_EQ(run("ip link set lab1 mtu 9000; lab-fault repair").status, 0);
+    ClusterTest::TearDown();
+  }
+
+  void mount_twice(const std::string& options = "") {
+    add_brick("brick", options.empty() ? "--volume vol" : "--volume vol -o " + options);
+    a_ = &add_mount("a");
+    add_mount("b");
+  }
+
+  /// Has every slot busy with I/O of mixed sizes, which goes in by one mount and out by the other.
+  static void check_full_depth() {
+    on_both_mounts(2 * 64, [](const std::string& mount, int thread) {
+      const std::string bytes = random_bytes(thread % 16 < 2 ? kMiB : 1000 + 300 * thread, thread);
+      write_file(fmt::format("{}/{}", mount, thread), bytes);
+      EXPECT_EQ(digest(read_file(fmt::format("{}/{}", mount == "a" ? "b" : "a", thread))),
+                digest(bytes));
+    });
+  }
+
+  /// A request's head has a length of its own, so each limit gets a wide margin below it.
+  static void check_sizes_around(std::initializer_list<size_t> limits, size_t below) {
+    const Fd in = open_file("a/sizes", O_CREAT | O_WRONLY | O_APPEND);
+    off_t offset = stat_of(in).st_size;
+    for (const size_t limit : limits) {
+      for (size_t size = limit - below; size <= limit + 1; offset += size++) {
+        const std::string bytes = random_bytes(size, size);
+        write_all(in, bytes);
+        const Fd out = open_file("b/sizes", O_RDONLY | O_DIRECT);
+        ASSERT_EQ(digest(read_at(out, offset, size)), digest(bytes)) << size;
+      }
+    }
+  }
+
+  /// Mounts in the background while a fault lasts. Returns the reason, which doctor must give too.
+  std::string reason_while(const std::string& fault, const std::string& wrapper = "") {
+    add_brick();
+    sh("mkdir a; " + fault);
+    const Outcome mounted =
+        run(fmt::format("{} rdmafs {} a -o key-file=key; echo data >a/file", wrapper, volume()));
+    EXPECT_EQ(mounted.status, 0) << mounted.err;
+    mount_took_ = mounted.took;
+    const Mount mount("a");
+    EXPECT_EQ(transport(mount), "tcp");
+    const std::string said = reason(mount);
+    const Diagnosis doctor(volume() + " --key-file key", wrapper);
+    EXPECT_EQ(doctor.status, 1);
+    EXPECT_THAT(doctor.lines, HasSubstr(said.substr(said.rfind("; "))));
+    return said;
+  }
+
+  Mount* a_ = nullptr;
+  Milliseconds mount_took_{};
+};
+
+TEST_F(Rdma, TheBytesCrossRdmaAndNotTcp) {
+  add_brick();
+  add_mount("a", "fallback=on");
+  add_mount("b", "fallback=on");
+  sh(R"(nft -f - <<RULES
+    table inet count {
+      counter rdma_bytes {}
+      counter tcp_bytes {}
+      chain input {
+        type filter hook input priority 0
+        udp dport 4791 counter name rdma_bytes
+        meta l4proto tcp counter name tcp_bytes
+      }
+    }
+RULES)");
+  write_file("big", random_bytes(64 * kMiB));
+  sh("mkdir tree; cp -r " RDMAFS_SOURCE_DIR "/{docs,net,rdma} tree; cp -r tree big a");
+  sh("diff -r tree b/tree; cmp big b/big");
+  const auto counted = [](const char* name) {
+    return std::stoull(sh(
+        fmt::format("nft -j list counter inet count {} | jq '.nftables[1].counter.bytes'", name)));
+  };
+  const size_t over_rdma = counted("rdma_bytes");
+  const size_t over_tcp = counted("tcp_bytes");
+  sh("nft delete table inet count");
+  fmt::print("{} bytes crossed RDMA, and {} TCP\n", over_rdma, over_tcp);
+  EXPECT_GT(over_rdma, 128 * kMiB);
+  EXPECT_LT(over_tcp, 64 * kKiB);
+}
+
+TEST_F(Rdma, F1MountsWithACqLargerThanTheAdapterHas) {
+  mount_twice("rdma.cq-size=524288");
+  EXPECT_EQ(a_->status(".bricks[0].rdma | [.cq_requested, .cq_granted] | @csv"), "524288,32767");
+  check_full_depth();
+  EXPECT_EQ(a_->status(".bricks[0].failovers"), "0");
+}
+
+TEST_F(Rdma, WorksWithTheSmallestPools) {
+  mount_twice("rdma.send-count=4,rdma.recv-count=4,rdma.buffer-size=4k,rdma.bulk-size=1M");
+  EXPECT_EQ(a_->status(".bricks[0].rdma.credits"), "3");
+  check_full_depth();
+  check_sizes_around({2048, 4096}, 140);
+  check_sizes_around({kMiB}, 1);
+  EXPECT_EQ(a_->status(".bricks[0].failovers"), "0");
+}
+
+TEST_F(Rdma, F14StoresEverySizeAroundTheInlineAndBulkLimits) {
+  mount_twice();
+  check_sizes_around({256}, 255);
+  check_sizes_around({6144, 8192}, 140);
+  check_sizes_around({kMiB - 4096, kMiB, 4 * kMiB}, 1);
+  EXPECT_EQ(a_->status(".bricks[0].failovers"), "0");
+}
+
+TEST_F(Rdma, DoctorPassesEveryStep) {
+  add_brick();
+  const Diagnosis doctor(volume() + " --key-file key");
+  EXPECT_EQ(doctor.status, 0) << doctor.lines;
+  for (const char* line :
+       {"fuse: ok", "permissions: ok", "limits: ok: CQ 32767 (wants 128)",
+        "port 1: ok: active, RoCE, MTU 4096", "::ffff:192.0.2.1 (RoCE v2)", "rdma connect: ok",
+        "small SEND: ok", "large READ: ok", "large WRITE: ok"}) {
+    EXPECT_THAT(doctor.lines, HasSubstr(line));
+  }
+}
+
+TEST_F(Rdma, F4ABlackHoleLeavesAMountOnTcpWithinThreeSeconds) {
+  EXPECT_THAT(reason_while("lab-fault drop"), HasSubstr("get no answer"));
+  fmt::print("the mount worked after {} ms\n", mount_took_.count());
+  EXPECT_LT(mount_took_, 3s);
+}
+
+TEST_F(Rdma, F10ASmallMtuOnTheWayIsNamed) {
+  EXPECT_THAT(reason_while("lab-fault drop-large"), HasSubstr("a large READ fails"));
+}
+
+TEST_F(Rdma, F10ASmallMtuAtTheBrickIsNamed) {
+  EXPECT_THAT(reason_while("ip link set lab1 mtu 1500"),
+              HasSubstr("MTU is 4096 on rxe0 here but 1024"));
+}
+
+std::string with_locked_memory(size_t bytes) {
+  return fmt::format("prlimit --memlock={} setpriv --bounding-set=-ipc_lock --inh-caps=-ipc_lock",
+                     bytes);
+}
+
+TEST_F(Rdma, ALowLockedMemoryLimitIsNamed) {
+  EXPECT_THAT(reason_while("true", with_locked_memory(16 * kKiB)),
+              HasSubstr("the locked-memory limit is 16 KiB"));
+}
+
+TEST_F(Rdma, PoolsShrinkToTheLockedMemoryLimit) {
+  add_brick();
+  sh(fmt::format("mkdir a; {} rdmafs {} a -o key-file=key,fallback=off",
+                 with_locked_memory(2 * kMiB), volume()));
+  const Mount mount("a");
+  EXPECT_LE(std::stoul(mount.status(".bricks[0].rdma.pinned_bytes")), 2 * kMiB);
+  write_file("a/file", random_bytes(3 * kMiB));
+  EXPECT_EQ(digest(read_file("brick/file")), digest(random_bytes(3 * kMiB)));
+}
+
+TEST_F(Rdma, F3AMountByAnotherNameFindsTheRdmaPath) {
+  sh("mkdir brick a");
+  Process brick("exec rdmafs-brick brick --volume vol --key-file key", "brick.log", "brick.log");
+  ASSERT_TRUE(
+      eventually([] { return run("rdmafs localhost:/vol a -o key-file=key").status == 0; }));
+  EXPECT_EQ(transport(Mount("a")), "rdma");
+}
+
+TEST_F(Rdma, F11ABrickBeginsToListenWhenADeviceAppears) {
+  sh("lab-fault remove rxe0; lab-fault remove rxe1");
+  add_brick();
+  const Mount& mount = add_mount("a", "fallback=on");
+  EXPECT_THAT(reason(mount), HasSubstr("no RDMA device"));
+  sh("lab-fault repair");
+  EXPECT_TRUE(reaches(mount, "rdma"));
+}
+
+TEST_F(Rdma, WithoutFallbackCallsWaitWhileStatusAnswers) {
+  add_brick();
+  const Mount& mount = add_mount("a");
+  sh("lab-fault drop");
+  Process writer("echo data >a/file", "writer.log", "writer.log");
+  EXPECT_TRUE(reaches(mount, "down"));
+  EXPECT_NE(mount.status(".bricks[0].open_requests"), "0");
+  EXPECT_TRUE(writer.running());
+  sh("lab-fault repair");
+  EXPECT_EQ(writer.wait(), 0);
+  EXPECT_EQ(read_file("brick/file"), "data\n");
+}
+
+TEST_F(Rdma, F12KilledClientsLeaveNothingBehind) {
+  Process& brick = add_brick().process();
+  const auto held = [&] {
+    return std::pair(sh(fmt::format("grep VmPin /proc/{}/status", brick.pid())),
+                     brick.descriptors());
+  };
+  ASSERT_TRUE(
+      eventually([&] { return this->brick().log().find("for RDMA") != std::string::npos; }));
+  const auto before = held();
+  std::vector<Mount*> mounts;
+  for (const char* name : {"a", "b", "c", "d"}) mounts.push_back(&add_mount(name));
+  EXPECT_NE(held().first, before.first);
+  sh("lab-fault drop");  // So that no disconnect tells the brick.
+  for (Mount* mount : mounts) mount->crash();
+  EXPECT_TRUE(eventually([&] { return held() == before; })) << held().first << held().second;
+}
+
+/// Appends, creates, renames and large writes on the mount a/, each of which leaves a trace.
+class Workload {
+ public:
+  Workload() {
+    must(mkdir("a/names", 0755));
+    repeat([this](int n) { append(n); });
+    repeat([this](int n) { create_and_rename(n); });
+    repeat([this](int n) { write_large(n); });
+  }
+  ~Workload() { stop_ = true; }
+
+  /// Since the last time that this was asked.
+  Milliseconds longest_pause() { return Milliseconds(longest_ms_.exchange(0)); }
+
+  void stop_and_check() {
+    stop_ = true;
+    const int appends = threads_[0].get();
+    const int names = threads_[1].get();
+    const int large_writes = threads_[2].get();
+    fmt::print("{} appends, {} creates and renames, {} large writes\n", appends, names,
+               large_writes);
+    std::string expected;
+    for (int n = 0; n < appends; ++n) expected += record(n);
+    EXPECT_EQ(digest(read_file("brick/log")), digest(expected));
+    const auto listed = list_names("brick/names");
+    EXPECT_EQ(listed.size(), names);
+    EXPECT_THAT(listed, testing::Each(testing::StartsWith("renamed")));
+  }
+
+ private:
+  static std::string record(int n) { return random_bytes(n % 4 == 0 ? 20'000 : 100, n); }
+
+  void repeat(const std::function<void(int)>& step) {
+    threads_.push_back(std::async(std::launch::async, [this, step] {
+      int n = 0;
+      for (; !stop_; std::this_thread::sleep_for(30ms)) step(n++);
+      return n;
+    }));
+  }
+
+  void timed(const std::function<void()>& call) {
+    const auto begun = Clock::now();
+    call();
+    const int64_t took_ms = (Clock::now() - begun) / 1ms;
+    int64_t longest_ms = longest_ms_;
+    while (took_ms > longest_ms && !longest_ms_.compare_exchange_weak(longest_ms, took_ms)) {
+    }
+  }
+
+  void append(int n) {
+    timed([&] { write_all(log_, record(n)); });
+  }
+
+  // Either would fail if it ran twice.
+  void create_and_rename(int n) {
+    const std::string name = fmt::format("a/names/new{}", n);
+    timed([&] { close_file(open_file(name, O_CREAT | O_EXCL | O_WRONLY)); });
+    timed([&] { must(rename(name.c_str(), fmt::format("a/names/renamed{}", n).c_str())); });
+  }
+
+  void write_large(int n) {
+    const std::string bytes = random_bytes(kMiB, n);
+    timed([&] { write_at(large_, 0, bytes); });
+    timed([&] { must(fdatasync(large_.get())); });
+    EXPECT_EQ(digest(read_file("brick/large")), digest(bytes));
+    timed([&] { EXPECT_EQ(digest(read_at(large_, 0, kMiB)), digest(bytes)); });
+    std::this_thread::sleep_for(300ms);
+  }
+
+  const Fd log_ = open_file("a/log", O_CREAT | O_WRONLY | O_APPEND);
+  const Fd large_ = open_file("a/large", O_CREAT | O_RDWR | O_DIRECT);
+  std::atomic<bool> stop_ = false;
+  std::atomic<int64_t> longest_ms_ = 0;
+  std::vector<std::future<int>> threads_;
+};
+
+TEST_F(Rdma, ApplicationsRideOutEveryFault) {
+  set_time_limit(400s);
+  add_brick();
+  const Mount& mount = add_mount("a", "fallback=on");
+  Workload workload;
+  for (const std::string fault :
+       {"drop", "drop-large", "lossy 2", "lossy 20", "remove rxe0", "remove rxe1"}) {
+    SCOPED_TRACE(fault);
+    std::this_thread::sleep_for(1s);
+    sh("lab-fault " + fault);
+    // A link may well carry on through a little loss.
+    const bool failed_over = reaches(mount, "tcp", fault == "lossy 2" ? 6s : kPatience);
+    EXPECT_TRUE(failed_over || fault == "lossy 2");
+    std::this_thread::sleep_for(2s);
+    sh("lab-fault repair");
+    const auto repaired = Clock::now();
+    ASSERT_TRUE(reaches(mount, "rdma", 30s)) << reason(mount);
+    const Milliseconds pause = workload.longest_pause();
+    fmt::print("{}: the longest call took {} ms; on RDMA {} ms after the repair\n", fault,
+               pause.count(), (Clock::now() - repaired) / 1ms);
+    EXPECT_LE(pause, 5s);
+  }
+  workload.stop_and_check();
+}
+
+}  // namespace
+}  // namespace rdmafs::test
