@@ -153,6 +153,20 @@ OptionField transport() {
                  {"rdma,tcp", Transport::kRdma}});
 }
 
+OptionField compression() {
+  return choice(&Options::compression, "off, zstd or auto",
+                {{"off", Compression::kOff},
+                 {"zstd", Compression::kZstd},
+                 {"auto", Compression::kAuto},
+                 {"no", Compression::kOff},
+                 {"false", Compression::kOff},
+                 {"0", Compression::kOff},
+                 {"on", Compression::kZstd},
+                 {"yes", Compression::kZstd},
+                 {"true", Compression::kZstd},
+                 {"1", Compression::kZstd}});
+}
+
 OptionField log_level() {
   return choice(&Options::log_level, "debug, info, warning or error",
                 {{"debug", LogLevel::kDebug},
@@ -175,6 +189,9 @@ std::span<const Option> option_table() {
       {"fallback", "", kVolume, toggle(&Options::fallback),
        "When off, no file traffic goes over TCP: while RDMA does not work, a mount fails and calls "
        "wait."},
+      {"compression", "", kVolume, compression(),
+       "zstd on TCP links. auto uses it only while the link is slower than the compressor and the "
+       "data shrinks."},
       {"rdma.device", "", kHost, text(&Options::rdma_device, "a device name"),
        "The adapter to use, such as mlx5_0. By default the route picks it."},
       {"rdma.port", "", kBrick, number(&Options::rdma_port, 0, UINT16_MAX),

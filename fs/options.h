@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "net/link.h"
 #include "net/log.h"
 #include "net/loop.h"
 #include "net/result.h"
@@ -21,6 +22,7 @@ enum class Transport : uint8_t { kRdma, kTcp };
 struct Options {
   Transport transport = Transport::kRdma;
   bool fallback = true;
+  Compression compression = Compression::kAuto;
 
   std::string rdma_device;
   uint16_t rdma_port = 0;

@@ -76,6 +76,7 @@ void ClientSession::set_policy(LinkPolicy policy) {
   const bool same_dialer = policy_ && policy_->rdma == policy.rdma;
   policy_ = policy;
   if (!same_dialer) restart_rdma();
+  if (tcp_.link) tcp_.link->set_compression(policy.compression);
   calls_.route_to(route());
 }
 
@@ -124,6 +125,7 @@ SessionStatus ClientSession::status() const {
 }
 
 Link* ClientSession::route() const {
+  if (server_stopping_) return nullptr;
   if (rdma_.link) return rdma_.link.get();
   const bool tcp_allowed = policy_ && (policy_->rdma == nullptr || policy_->fallback);
   return tcp_allowed ? tcp_.link.get() : nullptr;
@@ -132,6 +134,7 @@ Link* ClientSession::route() const {
 // Puts a link to work until it fails, and returns why it did.
 Task<Error> ClientSession::carry(Path& path, LinkPtr link) {
   path = {.link = std::move(link)};
+  if (policy_) path.link->set_compression(policy_->compression);
   calls_.route_to(route());
   changed_.notify_all();
   while (true) {
@@ -154,6 +157,9 @@ void ClientSession::handle(Link& link, Frame frame) {
     changed_.notify_all();
   } else if (notice_in<Pong>(frame)) {
     if (&link == rdma_.link.get()) rdma_.ping_age.reset();
+  } else if (notice_in<Stopping>(frame)) {
+    server_stopping_ = true;
+    calls_.route_to(nullptr);
   } else if (hooks_.notice) {
     hooks_.notice(frame);
   }
@@ -221,6 +227,7 @@ Task<Result<LinkPtr>> ClientSession::connect_tcp() {
   }
   if (welcome_ && welcome_->session != welcome->session) start_over();
   welcome_ = std::move(*welcome);
+  server_stopping_ = false;
   co_return link;
 }
 

@@ -17,6 +17,7 @@ struct LinkPolicy {
   Dialer* rdma = nullptr;
   /// Whether requests may use TCP while RDMA is wanted and does not work.
   bool fallback = true;
+  Compression compression = Compression::kOff;
 };
 
 enum class LinkInUse : uint8_t { kDown, kTcp, kRdma };
@@ -118,6 +119,7 @@ class ClientSession : Immovable {
   uint64_t failovers_ = 0;
   bool rdma_tried_ = false;
   bool settled_ = false;
+  bool server_stopping_ = false;
 
   Duration since_ping_{};
   Timer beat_;

@@ -47,6 +47,9 @@ struct Frame {
 bool is_valid_frame(FrameKind kind, uint16_t slot, size_t head_bytes, size_t payload_bytes,
                     size_t reply_capacity);
 
+/// On the wire: never renumber.
+enum class Compression : uint8_t { kOff = 0, kZstd = 1, kAuto = 2 };
+
 /// What an RDMA link asked for and got, for `rdmafs status`.
 struct RdmaDetails {
   std::string device;
@@ -75,6 +78,10 @@ class Link : Immovable {
 
   /// Memory for a payload: of a kind that this link sends without copying, if it has any to spare.
   virtual Buffer allocate(size_t size) { return Buffer::allocate(size); }
+
+  /// For the side that dialled; the other follows it. Only TCP compresses: RDMA is faster than any
+  /// compressor, and would lose its way of sending without a copy.
+  virtual void set_compression(Compression /*mode*/) {}
 
   /// Fails the link from this side, with the reason that receive() will give.
   void abort(Error reason);

@@ -41,6 +41,11 @@ struct RdmaOffer {
   static auto fields(auto& m) { return std::tie(m.number, m.ticket, m.addresses, m.refusal); }
 };
 
+/// From the server: send no new request, so that none is left in doubt when it has gone.
+struct Stopping : Empty {
+  static constexpr uint16_t kId = 6;
+};
+
 /// Turns an offer without an address into its reason.
 Result<RdmaOffer> check_offer(RdmaOffer offer);
 /// The error for an offer that does not come.

@@ -3,7 +3,7 @@
 namespace rdmafs {
 namespace {
 
-/// Time for a last frame to leave before its link is closed.
+/// Time for a last frame to arrive before its link is closed.
 constexpr Duration kLinger = 50ms;
 
 }  // namespace
@@ -90,6 +90,8 @@ Task<> Server::stop() {
   std::vector<std::shared_ptr<ServerSession>> sessions;
   sessions.reserve(sessions_.size());
   for (const auto& entry : sessions_) sessions.push_back(entry.second.session);
+  for (const auto& session : sessions) session->notify(notice_frame(Stopping{}));
+  co_await sleep_for(loop_, kLinger);
   for (const auto& session : sessions) co_await session->drain();
   co_await sleep_for(loop_, kLinger);
   tasks_.cancel();

@@ -6,8 +6,8 @@ namespace rdmafs {
 namespace {
 
 /// A dead client's links, and the memory that they pin, go well before its session does.
-constexpr Duration kRdmaSilenceLimit = 6s;
-constexpr Duration kTcpSilenceLimit = 15s;
+constexpr Duration kClientRdmaSilenceLimit = 6s;
+constexpr Duration kClientTcpSilenceLimit = 15s;
 
 }  // namespace
 
@@ -55,8 +55,8 @@ Task<> ServerSession::run() {
   while (!said_goodbye_ && silence_ < lease_) {
     const TimePoint next_beat = loop_.now() + Pulse::kBeat;
     co_await goodbye_.wait_until(next_beat);
-    const bool heard_tcp = tcp_.beat(kTcpSilenceLimit);
-    const bool heard_rdma = rdma_.beat(kRdmaSilenceLimit);
+    const bool heard_tcp = tcp_.beat(kClientTcpSilenceLimit);
+    const bool heard_rdma = rdma_.beat(kClientRdmaSilenceLimit);
     silence_ = heard_tcp || heard_rdma ? Duration::zero() : silence_ + Pulse::kBeat;
   }
   if (!said_goodbye_) {

@@ -1,13 +1,15 @@
 #include "net/tcp_link.h"
 
 #include <endian.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <algorithm>
 #include <cstring>
+
+#include "net/compressor.h"
 
 namespace rdmafs {
 namespace {
@@ -18,7 +20,11 @@ constexpr std::string_view kPreamble{"rdmafs\0\1", 8};
 /// Precedes each frame's head and payload. Little-endian.
 struct Header {
   FrameKind kind;
-  std::array<uint8_t, 3> reserved;
+  /// 1 if the payload is a zstd frame, whose size payload_bytes then is.
+  uint8_t compressed;
+  /// In a request: how replies are to be sent.
+  Compression compression;
+  uint8_t reserved;
   uint16_t slot;
   uint16_t head_bytes;
   uint32_t payload_bytes;
@@ -29,7 +35,10 @@ static_assert(sizeof(Header) == 16);
 /// One read takes in several small frames, and at most this much of a large payload is copied.
 constexpr size_t kStagingBytes = size_t{32} << 10;
 constexpr int kReadsPerTurn = 4;
+constexpr size_t kFramesPerWrite = 32;
 constexpr size_t kMaxQueuedBytes = 2 * kMaxSlots * kMaxPayloadBytes;
+
+Error broken_by_errno() { return fail_errno("the TCP connection broke").value(); }
 
 class TcpLink final : public Link {
  public:
@@ -37,6 +46,7 @@ class TcpLink final : public Link {
       : Link(loop),
         socket_(std::move(socket)),
         peer_(std::move(peer)),
+        compressor_(loop),
         flush_(loop, [this] { write_queued(); }) {}
 
   Result<> start(Loop& loop) {
@@ -46,23 +56,23 @@ class TcpLink final : public Link {
     });
     if (!watch) return propagate(watch);
     watch_ = std::move(*watch);
-    enqueue(std::string(kPreamble), {});
+    outbox_.push_back({std::string(kPreamble), {}});
+    flush_.schedule();
     return {};
   }
 
   void send(Frame frame) override {
     if (failed()) return;
-    if (outbox_.size() >= kMaxQueuedFrames || queued_bytes_ >= kMaxQueuedBytes) {
+    if (queue_.size() >= kMaxQueuedFrames || queued_bytes_ >= kMaxQueuedBytes) {
       return abort({ENOBUFS, "the peer has stopped reading its TCP connection"});
     }
-    const Header header{.kind = frame.kind,
-                        .slot = htole16(frame.slot),
-                        .head_bytes = htole16(frame.head.size()),
-                        .payload_bytes = htole32(frame.payload.size()),
-                        .reply_capacity = htole32(frame.reply_capacity)};
-    frame.head.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
-    enqueue(std::move(frame.head), std::move(frame.payload));
+    queued_bytes_ += frame.payload.size();
+    queue_.push_back(std::move(frame));
+    // Frames that are queued in one turn of the loop leave in one system call.
+    if (!blocked_) flush_.schedule();
   }
+
+  void set_compression(Compression mode) override { compression_ = mode; }
 
   [[nodiscard]] Address peer() const override { return peer_; }
 
@@ -76,27 +86,55 @@ class TcpLink final : public Link {
   void shut_down() override {
     watch_.reset();
     socket_ = Fd();
+    queue_.clear();
     outbox_.clear();
   }
 
-  void abort_with_errno() { abort(fail_errno("the TCP connection broke").value()); }
-
-  // Frames that are queued in one turn of the loop leave in one system call.
-  void enqueue(std::string prefix, Buffer payload) {
-    outbox_.push_back({std::move(prefix), std::move(payload)});
-    queued_bytes_ += outbox_.back().size();
-    if (!blocked_) flush_.schedule();
-  }
-
   void write_queued() {
-    while (!outbox_.empty() && write_once()) {
-    }
+    do {
+      if (outbox_.empty()) fill_outbox();
+    } while (!outbox_.empty() && write_once());
     blocked_ = !outbox_.empty();
     if (watch_) watch_->want_writable(blocked_);
   }
 
+  // Takes one system call's worth, so that compression is decided on the link's latest speed.
+  void fill_outbox() {
+    for (size_t bytes = 0;
+         !queue_.empty() && outbox_.size() < kFramesPerWrite && bytes < kMaxPayloadBytes;
+         queue_.pop_front()) {
+      Frame& frame = queue_.front();
+      bytes += frame.payload.size();
+      queued_bytes_ -= frame.payload.size();
+      if (compression_ == Compression::kAuto) measure(frame);
+      const auto compressed = compressor_.compress(frame.payload, compression_, speed_);
+      const Buffer& payload = compressed ? *compressed : frame.payload;
+      const Header header{.kind = frame.kind,
+                          .compressed = static_cast<uint8_t>(compressed.has_value()),
+                          .compression = compression_,
+                          .slot = htole16(frame.slot),
+                          .head_bytes = htole16(frame.head.size()),
+                          .payload_bytes = htole32(payload.size()),
+                          .reply_capacity = htole32(frame.reply_capacity)};
+      frame.head.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
+      outbox_.push_back({std::move(frame.head), payload});
+    }
+  }
+
+  void measure(const Frame& frame) {
+    if (frame.payload.size() < LinkSpeed::kTellingBytes) {
+      return speed_.note_small_frame(frame.head.size() + frame.payload.size());
+    }
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    if (::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return;
+    // Time that the receiver was not reading says nothing about the link.
+    const std::chrono::microseconds busy(info.tcpi_busy_time - info.tcpi_rwnd_limited);
+    speed_.note_telling_frame({info.tcpi_bytes_acked, busy});
+  }
+
   bool write_once() {
-    std::array<iovec, 64> parts;
+    std::array<iovec, 2 * kFramesPerWrite> parts;
     size_t count = 0;
     size_t skip = written_bytes_;
     const auto add = [&](char* bytes, size_t size) {
@@ -104,18 +142,20 @@ class TcpLink final : public Link {
       skip -= skipped;
       if (skipped < size) parts[count++] = {bytes + skipped, size - skipped};
     };
-    for (auto next = outbox_.begin(); next != outbox_.end() && count + 2 <= parts.size(); ++next) {
-      add(next->prefix.data(), next->prefix.size());
-      add(next->payload.data(), next->payload.size());
+    for (Outgoing& next : outbox_) {
+      add(next.prefix.data(), next.prefix.size());
+      add(next.payload.data(), next.payload.size());
     }
     const msghdr message{.msg_iov = parts.data(), .msg_iovlen = count};
     const ssize_t written = ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
     if (written < 0) {
-      if (errno != EAGAIN && errno != EINTR) abort_with_errno();
+      if (errno == EAGAIN || errno == EINTR) return false;
+      const Error broken = broken_by_errno();
+      read_available();  // What the peer said before it left may tell more.
+      abort(broken);
       return false;
     }
     written_bytes_ += written;
-    queued_bytes_ -= written;
     while (!outbox_.empty() && written_bytes_ >= outbox_.front().size()) {
       written_bytes_ -= outbox_.front().size();
       outbox_.pop_front();
@@ -138,7 +178,7 @@ class TcpLink final : public Link {
          {staging_.data() + staged_bytes_, room}}};
     const ssize_t got = ::readv(socket_.get(), parts.data(), parts.size());
     if (got == 0) abort({ECONNRESET, "the peer closed the TCP connection"});
-    if (got < 0 && errno != EAGAIN && errno != EINTR) abort_with_errno();
+    if (got < 0 && errno != EAGAIN && errno != EINTR) abort(broken_by_errno());
     if (got <= 0) return false;
 
     note_activity();
@@ -171,8 +211,17 @@ class TcpLink final : public Link {
       staged.remove_prefix(taken);
       arrived_bytes_ += taken;
       if (arrived_bytes_ < payload.size()) return;
-      deliver(*std::exchange(arriving_, std::nullopt));
+      finish(*std::exchange(arriving_, std::nullopt));
     }
+  }
+
+  void finish(Frame frame) {
+    if (arriving_compressed_) {
+      auto payload = compressor_.expand(frame.payload, kMaxPayloadBytes - frame.reply_capacity);
+      if (!payload) return abort(payload.error());
+      frame.payload = std::move(*payload);
+    }
+    deliver(std::move(frame));
   }
 
   bool take_header(std::string_view& staged) {
@@ -191,6 +240,8 @@ class TcpLink final : public Link {
     staged.remove_prefix(sizeof header + head_bytes);
     arriving_ = std::move(frame);
     arrived_bytes_ = 0;
+    arriving_compressed_ = header.compressed != 0;
+    if (header.kind == FrameKind::kRequest) compression_ = header.compression;
     return true;
   }
 
@@ -198,9 +249,14 @@ class TcpLink final : public Link {
   Address peer_;
   std::unique_ptr<Watch> watch_;
 
+  Compression compression_ = Compression::kOff;
+  Compressor compressor_;
+  LinkSpeed speed_;
+
+  std::deque<Frame> queue_;
+  size_t queued_bytes_ = 0;
   std::deque<Outgoing> outbox_;
   size_t written_bytes_ = 0;  // Of the first in the outbox.
-  size_t queued_bytes_ = 0;
   bool blocked_ = false;
   Deferred flush_;
 
@@ -208,6 +264,7 @@ class TcpLink final : public Link {
   Buffer staging_ = Buffer::allocate(kStagingBytes);
   size_t staged_bytes_ = 0;
   std::optional<Frame> arriving_;
+  bool arriving_compressed_ = false;
   size_t arrived_bytes_ = 0;  // Of its payload.
 };
 

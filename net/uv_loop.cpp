@@ -26,12 +26,13 @@ class UvWatch final : public Watch {
  public:
   struct State {
     uv_poll_t poll{};
+    int events = UV_READABLE;
     std::function<void()> ready;
   };
 
   explicit UvWatch(std::unique_ptr<State> state) : state_(state.release()) {
     state_->poll.data = state_;
-    start();
+    start(*state_);
   }
 
   ~UvWatch() override {
@@ -39,17 +40,20 @@ class UvWatch final : public Watch {
   }
 
   void want_writable(bool wanted) override {
-    if (std::exchange(writable_, wanted) != wanted) start();
+    const int events = UV_READABLE | (wanted ? UV_WRITABLE : 0);
+    if (std::exchange(state_->events, events) != events) start(*state_);
   }
 
  private:
-  void start() {
-    uv_poll_start(&state_->poll, UV_READABLE | (writable_ ? UV_WRITABLE : 0),
-                  [](uv_poll_t* poll, int, int) { owner_of<State>(poll).ready(); });
+  static void start(State& state) { uv_poll_start(&state.poll, state.events, notify); }
+
+  static void notify(uv_poll_t* poll, int status, int /*events*/) {
+    auto& state = owner_of<State>(poll);
+    if (status < 0) start(state);  // libuv has stopped watching, though data may be left to read.
+    state.ready();
   }
 
   State* state_;
-  bool writable_ = false;
 };
 
 class UvJob final : public Job {
