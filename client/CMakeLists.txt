@@ -3,6 +3,7 @@ add_library(rdmafs_client STATIC
   files.cpp
   handle_pool.cpp
   inode.cpp
+  lister.cpp
   listing.cpp
   locks.cpp
   metadata.cpp

@@ -99,8 +99,8 @@ Task<Result<Buffer>> Files::read(FileRef file, uint64_t offset, uint32_t size) {
   co_return std::move(reply->payload);
 }
 
-Task<Result<>> Files::write_behind(const FileRef& file, uint64_t offset, Buffer data) {
-  return file->writer->write_behind(file->standing, offset, std::move(data));
+Result<> Files::write_behind(const OpenFile& file, uint64_t offset, const Buffer& data) {
+  return file.writer->write_behind(file.standing, offset, data);
 }
 
 Task<Result<>> Files::write_through(FileRef file, uint64_t offset, Buffer data) {
@@ -117,7 +117,6 @@ Task<Result<uint64_t>> Files::append(FileRef file, Buffer data) {
   fs::Append::Request request{.file = file->inode().id(), .payload = std::move(data)};
   const auto written =
       co_await file->writer->change<fs::Append>(file->standing, everything, std::move(request));
-  file->inode().outdate_data();  // No cache knows where the brick put it.
   co_return bytes_of(written);
 }
 

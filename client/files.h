@@ -52,7 +52,10 @@ class Files : Immovable {
   /// At most kMaxPayloadBytes, here and below. Short only at the end of the file.
   Task<Result<Buffer>> read(FileRef file, uint64_t offset, uint32_t size);
 
-  static Task<Result<>> write_behind(const FileRef& file, uint64_t offset, Buffer data);
+  /// Returns before the brick has the data. Call wait_for_room() first.
+  static Result<> write_behind(const OpenFile& file, uint64_t offset, const Buffer& data);
+  Task<> wait_for_room() { return writers_.wait_for_room(); }
+
   static Task<Result<>> write_through(FileRef file, uint64_t offset, Buffer data);
 
   /// Atomic across clients. Returns how much was written.

@@ -57,6 +57,8 @@ class Inode : Immovable {
 
   /// The brick's boot token when it took writes that have not been synced, or else 0.
   fs::BootToken unsynced_under = 0;
+  /// Such writes may have been lost while the file was not open. Only an fsync cares.
+  bool lost_while_closed = false;
 
  private:
   friend class InodeTable;

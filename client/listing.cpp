@@ -5,6 +5,8 @@
 namespace rdmafs::client {
 
 Task<Result<>> Listing::reach(size_t index) {
+  Turns::Turn turn(fetching_);
+  co_await turn.wait();
   while (index >= entries_.size() && next_) {
     auto fetched = co_await fetch();
     if (!fetched) co_return fetched;
@@ -14,10 +16,11 @@ Task<Result<>> Listing::reach(size_t index) {
 
 Task<Result<>> Listing::fetch() {
   const uint32_t edits = directory_->edits;
-  const fs::List::Request request{directory_->id(), *next_};
-  const auto reply = co_await context_.brick.call<fs::List>(request);
-  const uint64_t session = context_.brick.session_number();
-  if (std::exchange(session_, session) != session && *next_ != 0) {
+  const fs::ListNames::Request request{directory_->id(), *next_};
+  const auto reply = co_await context_.brick.call<fs::ListNames>(request);
+  const bool position_lost = request.position != 0 && session_ != context_.brick.session_number();
+  session_ = context_.brick.session_number();
+  if (position_lost) {
     for (const Entry& entry : entries_) known_.insert(entry.name);
     next_ = 0;
     co_return {};
@@ -49,7 +52,9 @@ Result<> Listing::take_batch(std::string_view bytes) {
 }
 
 void Listing::rewind() {
-  if (!std::exchange(begun_, true) && batch_is_fresh()) return;
+  const bool first = !begun_;
+  begun_ = true;
+  if ((first && batch_is_fresh()) || !fetching_.empty()) return;
   entries_.clear();
   known_.clear();
   batch_.clear();
@@ -63,6 +68,12 @@ std::optional<Listing::Sighting> Listing::sight(size_t index) {
   InodeRef inode = context_.inodes.intern(batch_[index - first], batch_time_);
   context_.inodes.set_name(*inode, directory_->id(), entries_[index].name);
   return Sighting{std::move(inode), context_.loop.now() - batch_time_};
+}
+
+// What is listed must be good for a while yet once the kernel has it, so this is stricter.
+bool Listing::is_outdated() const {
+  const bool old = context_.loop.now() - batch_time_ > context_.options.entry_timeout / 4;
+  return fetching_.empty() && (old || directory_->edits != batch_edits_);
 }
 
 // A name that this client has since removed must not come back from an older batch.

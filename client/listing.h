@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "client/context.h"
+#include "client/turns.h"
 
 namespace rdmafs::client {
 
 /// One pass over a directory. An entry's index is its position: entries are only ever added, so a
 /// position survives deletes, and also a brick that comes back listing in another order.
-/// One caller at a time.
 class Listing : Immovable {
  public:
   struct Entry {
@@ -26,7 +26,7 @@ class Listing : Immovable {
   };
 
   Listing(const Context& context, InodeRef directory)
-      : context_(context), directory_(std::move(directory)) {}
+      : context_(context), directory_(std::move(directory)), fetching_(context.loop) {}
 
   /// Fetches entries until `index` is among them or there are no more.
   Task<Result<>> reach(size_t index);
@@ -38,6 +38,9 @@ class Listing : Immovable {
   [[nodiscard]] size_t size() const { return entries_.size(); }
   [[nodiscard]] const Entry& at(size_t index) const { return entries_.at(index); }
 
+  /// For one that was fetched before anybody asked: whether that was too long ago to be of use.
+  [[nodiscard]] bool is_outdated() const;
+
   /// Empty if the attributes that came with the entry can no longer be vouched for.
   std::optional<Sighting> sight(size_t index);
 
@@ -48,6 +51,7 @@ class Listing : Immovable {
 
   const Context& context_;
   const InodeRef directory_;
+  Turns fetching_;
 
   std::vector<Entry> entries_;
   std::optional<uint64_t> next_ = 0;

@@ -117,8 +117,13 @@ Task<Result<fs::Lock::Reply>> Locks::ask_once(Locked& state, FileRef file,
   if (reply && !reply->too_early && !reply->conflict) {
     state.held.apply({.lock = lock});
     state.owners[{lock.family, lock.owner}] = file->handle;
-  } else if (lock.mode == LockMode::kShared && session == context_.brick.session_number()) {
-    state.held = before;
+  } else if (lock.mode == LockMode::kShared && state.held != before) {
+    // The owner still counts on its exclusive lock, which a new session was not asked to keep.
+    if (session == context_.brick.session_number()) {
+      state.held = before;
+    } else {
+      state.writer->raise_fence();
+    }
   }
   co_return reply;
 }

@@ -5,16 +5,14 @@ namespace rdmafs::client {
 Metadata::View Metadata::view(const Inode& inode) const {
   const auto writer = writers_.find(inode.id());
   if (writer && !writer->idle()) return {writer->attributes(), Duration::zero()};
-  return {inode.attributes(), inode.time_to_live()};
+  return {inode.attributes(), inode.time_to_live(), true};
 }
 
 Task<Result<>> Metadata::refresh(InodeRef inode) {
   const auto writer = writers_.find(inode->id());
   if (writer && !writer->knows_mtime()) co_await writer->drain();
-  if (inode->gone()) co_return {};
-  if (inode->time_to_live() == Duration::zero()) co_return co_await reload(inode);
-  if (!writer || writer->idle()) inode->revalidate();
-  co_return {};
+  if (inode->gone() || inode->time_to_live() > Duration::zero()) co_return {};
+  co_return co_await reload(inode);
 }
 
 Task<Result<>> Metadata::reload(InodeRef inode) {

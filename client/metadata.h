@@ -14,6 +14,8 @@ class Metadata : Immovable {
   struct View {
     fs::Attributes attributes;
     Duration time_to_live{};
+    /// No change is outstanding, so the inode can be revalidated.
+    bool settled = false;
   };
 
   Metadata(const Context& context, Writers& writers) : context_(context), writers_(writers) {}

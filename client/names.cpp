@@ -86,7 +86,7 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
     request.file = *id;
     const auto made = co_await context_.brick.call<fs::Create>(request);
     if (made.code() == fs::Create::kIdTaken) {
-      ids_ = {};  // Files that were copied into the brick came with ids from this range.
+      ids_ = {};  // The rest of the range may be taken too, by files copied into the brick.
       continue;
     }
     if (!made) co_return propagate(made);
@@ -125,7 +125,8 @@ Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) 
   const auto file = co_await last_seen(parent, name);
   if (!file) co_return propagate(file);
   context_.handles.flush();
-  const fs::Remove::Request request{{parent->id(), name}, (*file)->id(), directory};
+  const fs::Remove::Request request{
+      {parent->id(), name}, (*file)->id(), directory, (*file)->attributes().links};
   const auto removed = co_await context_.brick.call<fs::Remove>(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!removed) co_return propagate(removed);

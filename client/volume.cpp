@@ -7,8 +7,6 @@ namespace {
 
 constexpr Duration kFirstAnswerLimit = 10s;
 constexpr Duration kCloseLimit = 5s;
-/// At under 100 bytes each, they fit one request.
-constexpr size_t kItemsPerReclaim = 8192;
 
 Task<bool> drained(Writers& writers) {
   co_await writers.drain_all();
@@ -30,6 +28,7 @@ Volume::Volume(Loop& loop, Dialer& tcp, Config config)
       metadata_(context_, writers_),
       files_(context_, names_, writers_),
       locks_(context_, metadata_),
+      lister_(context_),
       background_(loop) {}
 
 Task<Result<>> Volume::connect() {
@@ -38,7 +37,7 @@ Task<Result<>> Volume::connect() {
   options_ = fs::resolve_options(brick_.greeting().settings, config_.settings);
   inodes_.set_attribute_timeout(options_.attribute_timeout);
 
-  LinkPolicy policy{.fallback = options_.fallback};
+  LinkPolicy policy{.fallback = options_.fallback, .compression = options_.compression};
   if (options_.transport == fs::Transport::kRdma && config_.make_rdma_dialer) {
     policy.rdma = config_.make_rdma_dialer(options_);
   }
@@ -74,19 +73,27 @@ Task<Result<>> Volume::find_top() {
 
 Task<> Volume::restore() {
   inodes_.expire_all();
-  std::vector<fs::Reclaim::Item> items;
-  files_.list_held(items);
-  locks_.list_held(items);
+  const auto kept = co_await reclaim();
+  if (kept.code() != ENOLCK) co_return;
+  locks_.lose_all();
+  [[maybe_unused]] const auto without_locks = co_await reclaim();
+}
 
-  for (auto next = items.begin();;) {
-    const auto end = next + std::min<ptrdiff_t>(items.end() - next, kItemsPerReclaim);
-    const std::vector batch(std::exchange(next, end), end);
-    const fs::Reclaim::Request request{next == items.end(), Buffer::copy_of(encode(batch))};
+// If the session is lost again meanwhile, so is this work, and restore() will run anew.
+Task<Result<>> Volume::reclaim() {
+  std::vector<fs::Reclaim::Item> items;
+  locks_.list_held(items);
+  files_.list_held(items);
+  std::span rest(items);
+  do {
+    const auto batch = rest.first(std::min(rest.size(), fs::Reclaim::kMaxItems));
+    rest = rest.subspan(batch.size());
+    const std::string encoded = encode(std::vector(batch.begin(), batch.end()));
+    const fs::Reclaim::Request request{rest.empty(), Buffer::copy_of(encoded)};
     const auto reply = co_await brick_.call_once<fs::Reclaim>(request);
-    if (reply.code() == kNeverSent || reply.code() == kMayHaveRun) co_return;  // We will run again.
-    if (!reply || !reply->locks_kept) locks_.lose_all();
-    if (request.last) co_return;
-  }
+    if (!reply) co_return propagate(reply);
+  } while (!rest.empty());
+  co_return {};
 }
 
 Task<Result<>> Volume::close() {
@@ -101,10 +108,6 @@ Task<Result<>> Volume::close() {
   if (done) co_return {};
   co_return fail(EIO, "the brick at {} is away, so writes to files that were still open are lost",
                  config_.address.brick.text());
-}
-
-std::unique_ptr<Listing> Volume::list(InodeRef directory) const {
-  return std::make_unique<Listing>(context_, std::move(directory));
 }
 
 }  // namespace rdmafs::client

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "client/listing.h"
+#include "client/lister.h"
 #include "client/locks.h"
 #include "fs/volume_address.h"
 
@@ -39,7 +39,7 @@ class Volume : Immovable {
   Metadata& metadata() { return metadata_; }
   Files& files() { return files_; }
   Locks& locks() { return locks_; }
-  std::unique_ptr<Listing> list(InodeRef directory) const;
+  Lister& lister() { return lister_; }
 
   /// Memory for data that is to be written, which may then travel without a copy.
   Buffer allocate(size_t size) { return brick_.allocate(size); }
@@ -52,6 +52,7 @@ class Volume : Immovable {
  private:
   Task<Result<>> find_top();
   Task<> restore();
+  Task<Result<>> reclaim();
 
   const Config config_;
   fs::Options options_;
@@ -64,6 +65,7 @@ class Volume : Immovable {
   Metadata metadata_;
   Files files_;
   Locks locks_;
+  Lister lister_;
   InodeRef top_;
   Scope background_;
 };

@@ -14,6 +14,9 @@ constexpr size_t kFirstExtentBytes = size_t{256} << 10;
 /// A write of this size is sent as it is: gathering would cost a copy and gain nothing.
 constexpr size_t kLargeWriteBytes = size_t{512} << 10;
 
+/// However small a request is, it counts as this much, which bounds their number too.
+constexpr size_t kLeastChargeBytes = size_t{128} << 10;
+
 template <class T>
 void overwrite(T& target, const auto& maybe) {
   if (maybe) target = *maybe;
@@ -39,7 +42,7 @@ Writer::Writer(Writers& writers, InodeRef inode)
       turns_(context_.loop) {
   writers_.writers_[inode_->id()] = this;
   if (inode_->unsynced_under != 0 && inode_->unsynced_under != context_.brick.greeting().boot) {
-    lost_earlier_ = true;
+    inode_->lost_while_closed = true;
     inode_->unsynced_under = 0;
   }
 }
@@ -52,21 +55,19 @@ Result<> Writer::check(Standing standing) const {
   return {};
 }
 
-Task<Result<>> Writer::write_behind(Standing standing, uint64_t offset, Buffer data) {
-  while (writers_.bytes_ >= Writers::kMaxBytes) co_await writers_.freed_.wait();
-  if (auto allowed = check(standing); !allowed) co_return allowed;
+Result<> Writer::write_behind(Standing standing, uint64_t offset, const Buffer& data) {
+  if (auto allowed = check(standing); !allowed) return allowed;
   ++changes_begun_;
   const bool continues = extent_ && extent_->end() == offset;
   if (deferred_ || !continues || data.size() >= kLargeWriteBytes) submit();
   promised_size_ = std::max(promised_size_, offset + data.size());
   if (data.size() >= kLargeWriteBytes) {
-    writers_.bytes_ += kMaxPayloadBytes;
     start({.offset = offset, .payload = data}, kMaxPayloadBytes);
   } else {
     gather(offset, data);
   }
   stream_end_ = offset + data.size();
-  co_return {};
+  return {};
 }
 
 // One write is never split between two requests, so that it lands whole or not at all.
@@ -79,7 +80,6 @@ void Writer::gather(uint64_t offset, const Buffer& data) {
     const size_t wanted = streaming ? kMaxPayloadBytes : offset == 0 ? kFirstExtentBytes : 0;
     const size_t room = crowded ? data.size() : std::max(wanted, data.size());
     extent_ = {offset, streaming ? context_.brick.allocate(room) : Buffer::allocate(room)};
-    writers_.bytes_ += room;
     writers_.held_bytes_ += room;
     submit_timer_.start(kLongestHold);
   }
@@ -120,6 +120,8 @@ void Writer::submit() {
 
 void Writer::start(fs::Write::Request request, size_t memory_bytes) {
   request.file = inode_->id();
+  memory_bytes = std::max(memory_bytes, kLeastChargeBytes);
+  writers_.sent_bytes_ += memory_bytes;
   context_.background.spawn(finish(shared_from_this(), std::move(request), memory_bytes));
 }
 
@@ -129,7 +131,7 @@ Task<> Writer::finish([[maybe_unused]] std::shared_ptr<Writer> self, fs::Write::
       request.then ? Range{} : Range{request.offset, request.offset + request.payload.size()};
   const auto written = co_await send<fs::Write>(fence_, range, std::move(request));
   if (!written) note_failure(written.error());
-  writers_.bytes_ -= memory_bytes;
+  writers_.sent_bytes_ -= memory_bytes;
   writers_.freed_.notify_all();
 }
 
@@ -158,11 +160,12 @@ Task<Result<>> Writer::sync(Standing* standing, bool data_only) {
     note_failure(synced.error());
   } else {
     note_boot(synced->boot);
-    if (std::exchange(lost_earlier_, false)) note_failure(lost_writes());
+    if (std::exchange(inode_->lost_while_closed, false)) note_failure(lost_writes());
   }
   if (covered == changes_done_) inode_->unsynced_under = 0;
-  if (std::exchange(standing->failures, failures_) != failures_) co_return fail(failure_);
-  co_return {};
+  if (standing->failures == failures_) co_return {};
+  standing->failures = failures_;
+  co_return fail(failure_);
 }
 
 void Writer::raise_fence() {
@@ -177,10 +180,11 @@ void Writer::note_outcome(const Result<fs::Changed>& changed) {
     note_boot(changed->boot);
     inode_->unsynced_under = changed->boot;
     session_ = context_.brick.session_number();
-    if (changed->attributes.size == 0) lost_earlier_ = false;
+    if (changed->attributes.size == 0) inode_->lost_while_closed = false;
     ++changes_done_;
   }
-  if (!holding() && turns_.size() == 1) promised_size_ = 0;
+  const bool last_in_line = turns_.size() == 1;
+  if (last_in_line && !holding()) promised_size_ = 0;
 }
 
 void Writer::note_boot(fs::BootToken boot) {
@@ -223,6 +227,11 @@ std::shared_ptr<Writer> Writers::of(const InodeRef& inode) {
 std::shared_ptr<Writer> Writers::find(FileId id) const {
   const auto found = writers_.find(id);
   return found == writers_.end() ? nullptr : found->second->shared_from_this();
+}
+
+Task<> Writers::wait_for_room() {
+  const auto is_full = [this] { return held_bytes_ + sent_bytes_ >= kMaxBytes; };
+  while (is_full()) co_await freed_.wait();
 }
 
 Task<> Writers::drain(FileId id) {

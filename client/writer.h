@@ -28,8 +28,8 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   [[nodiscard]] const InodeRef& inode() const { return inode_; }
   [[nodiscard]] Standing standing() const { return {failures_, fence_}; }
 
-  /// Returns before the brick has the data. It waits only while too much is outstanding.
-  Task<Result<>> write_behind(Standing standing, uint64_t offset, Buffer data);
+  /// Returns before the brick has the data.
+  Result<> write_behind(Standing standing, uint64_t offset, const Buffer& data);
 
   /// Sends a change once the earlier ones that overlap `range` are done, and waits for it.
   template <class Rpc>
@@ -85,7 +85,10 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
     ++changes_begun_;
     Turns::Turn turn(turns_, range);
     co_await turn.wait();
-    if constexpr (requires { request.known_size; }) request.known_size = inode_->attributes().size;
+    if constexpr (std::is_same_v<Rpc, fs::Append>) {
+      request.known_size = inode_->attributes().size;
+      request.known_ctime = inode_->attributes().ctime;
+    }
     const BrickConnection::Allowed allowed = [this, fence] { return fence == fence_; };
     auto changed = co_await context_.brick.call<Rpc>(std::move(request), allowed);
     note_outcome(changed);
@@ -119,8 +122,6 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   Error failure_;
   uint64_t failures_ = 0;
   uint64_t fence_ = 0;
-  /// Unsynced writes from before this Writer may be gone. Only an fsync cares.
-  bool lost_earlier_ = false;
 };
 
 /// The Writers that exist, and the memory that they share.
@@ -135,6 +136,9 @@ class Writers : Immovable {
   std::shared_ptr<Writer> of(const InodeRef& inode);
   [[nodiscard]] std::shared_ptr<Writer> find(FileId id) const;
 
+  /// Waits while too much is outstanding.
+  Task<> wait_for_room();
+
   Task<> drain(FileId id);
   Task<> drain_all();
 
@@ -143,7 +147,7 @@ class Writers : Immovable {
 
   const Context& context_;
   std::unordered_map<FileId, Writer*> writers_;
-  size_t bytes_ = 0;
+  size_t sent_bytes_ = 0;
   size_t held_bytes_ = 0;
   Condition freed_;
 };

@@ -25,6 +25,7 @@ add_library(rdmafs_brick STATIC
   store/ledger.cpp
   store/local_file.cpp
   store/open_files.cpp
+  store/rebuild.cpp
   store/record_file.cpp
   store/store.cpp
   store/tree.cpp)

@@ -15,6 +15,7 @@ class LockSet {
   struct Held {
     Token client{};
     FileLock lock;
+    bool operator==(const Held&) const = default;
   };
 
   /// A lock of another owner that keeps this one from being granted.
@@ -27,6 +28,7 @@ class LockSet {
 
   [[nodiscard]] const std::vector<Held>& held() const { return held_; }
   [[nodiscard]] bool empty() const { return held_.empty(); }
+  bool operator==(const LockSet&) const = default;
 
  private:
   std::vector<Held> held_;

@@ -54,10 +54,13 @@ struct Bytes : Empty {
 
 // ---- State that a client holds on a brick
 
-/// Begins every session: what the client held in its last one, in batches.
+/// Begins every session: what the client held in its last one, in batches. It fails with ENOLCK if
+/// somebody else may have held the locks in the meantime; the client then starts over without any.
 struct Reclaim {
   static constexpr uint16_t kId = 16;
   static constexpr std::string_view kName = "reclaim";
+  /// At under 100 bytes each, they fit one request.
+  static constexpr size_t kMaxItems = 8192;
   struct Item {
     FileId file{};
     /// Either a handle or a lock.
@@ -70,11 +73,7 @@ struct Reclaim {
     Buffer payload;  // A vector of Items.
     static auto fields(auto& m) { return std::tie(m.last); }
   };
-  struct Reply {
-    /// False if somebody else may have held these locks in the meantime.
-    bool locks_kept = false;
-    static auto fields(auto& m) { return std::tie(m.locks_kept); }
-  };
+  using Reply = Empty;
 };
 
 /// Ids for the files that the client will create, which nobody else is ever given.
@@ -165,7 +164,7 @@ struct Lookup {
   using Reply = Attributes;
 };
 
-struct List {
+struct ListNames {
   static constexpr uint16_t kId = 33;
   static constexpr std::string_view kName = "list";
   static constexpr bool kRepeatable = true;
@@ -190,7 +189,7 @@ struct List {
 struct Create {
   static constexpr uint16_t kId = 34;
   static constexpr std::string_view kName = "create";
-  /// The errno for an id that some file already has. Any other granted id will do.
+  /// The errno for an id that some file has, or may have had. Any other granted id will do.
   static constexpr int kIdTaken = ENOTUNIQ;
   struct Request {
     Name name;
@@ -233,10 +232,14 @@ struct Remove {
     Name name;
     FileId expected{};
     bool directory = false;
+    /// As the client last saw it. After a doubt, only a lower count shows that the name is gone.
+    uint32_t known_links = 0;
     bool in_doubt = false;
-    static auto fields(auto& m) { return std::tie(m.name, m.expected, m.directory, m.in_doubt); }
+    static auto fields(auto& m) {
+      return std::tie(m.name, m.expected, m.directory, m.known_links, m.in_doubt);
+    }
   };
-  /// Of a file that is gone, only the id is set; after a doubt, not even that.
+  /// Of a file that is gone, only the id is set.
   using Reply = Relinked;
 };
 
@@ -384,11 +387,14 @@ struct Append {
   static constexpr std::string_view kName = "append";
   struct Request {
     FileId file{};
-    /// The size that the client last saw. If that is still so, a doubtful append has not run.
+    /// As the client last saw them. If they are still so, a doubtful append has not run.
     uint64_t known_size = 0;
+    Time known_ctime;
     bool in_doubt = false;
     Buffer payload;
-    static auto fields(auto& m) { return std::tie(m.file, m.known_size, m.in_doubt); }
+    static auto fields(auto& m) {
+      return std::tie(m.file, m.known_size, m.known_ctime, m.in_doubt);
+    }
   };
   using Reply = Changed;
 };
@@ -464,8 +470,8 @@ struct RpcList {
   }
 };
 
-using FileRpcs = RpcList<Reclaim, GrantIds, Open, Release, Lock, Lookup, List, Create, HardLink,
-                         Remove, Rename, GetAttributes, SetAttributes, ReadLink, GetXattr, SetXattr,
-                         GetSpace, Read, Write, Append, Sync, Allocate, Seek, CopyRange>;
+using FileRpcs = RpcList<Reclaim, GrantIds, Open, Release, Lock, Lookup, ListNames, Create,
+                         HardLink, Remove, Rename, GetAttributes, SetAttributes, ReadLink, GetXattr,
+                         SetXattr, GetSpace, Read, Write, Append, Sync, Allocate, Seek, CopyRange>;
 
 }  // namespace rdmafs::fs

@@ -21,8 +21,7 @@ struct Adapter : Immovable {
         status(std::move(describe_status)),
         nodes(loop, volume),
         changed(loop),
-        calls(loop, [this] { volume.locks().wake(); }),
-        background(loop) {}
+        calls(loop, [this] { volume.locks().wake(); }) {}
 
   Loop& loop;
   Volume& volume;
@@ -32,16 +31,12 @@ struct Adapter : Immovable {
   Nodes nodes;
   std::unordered_map<uint64_t, std::shared_ptr<Listing>> listings;
   uint64_t listings_opened = 0;
-  /// Openings that were told to drop the kernel's pages, with the data version at the time. That
-  /// has happened by the time of their next request.
-  std::unordered_map<fs::Handle, uint32_t> dropping_pages;
 
   bool initialised = false;
   bool ended = false;
   Condition changed;
 
   Calls calls;
-  Scope background;
 };
 
 void add_name_operations(fuse_lowlevel_ops& operations);
@@ -90,13 +85,6 @@ inline InodeRef inode_of(Call& call, fuse_ino_t node) { return call.adapter.node
 inline Files& files_of(Call& call) { return call.adapter.volume.files(); }
 
 inline bool has(const fuse_file_info& info, int flag) { return (info.flags & flag) != 0; }
-
-/// Any request through an opening shows that the kernel has finished opening it.
-inline void note_opened(Call& call, fuse_ino_t node, const fuse_file_info& info) {
-  if (const auto dropped = call.adapter.dropping_pages.extract(info.fh)) {
-    call.adapter.nodes.at(node).pages_version = dropped.mapped();
-  }
-}
 
 inline FileRef file_of(Call& call, const fuse_file_info& info) {
   return files_of(call).find(info.fh);

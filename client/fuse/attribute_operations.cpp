@@ -11,7 +11,7 @@ using XattrMode = fs::SetXattr::Mode;
 
 Metadata& metadata_of(Call& call) { return call.adapter.volume.metadata(); }
 
-Result<> reply_attributes(Call& call, const Inode& inode) {
+Result<> reply_attributes(Call& call, Inode& inode) {
   const Nodes::Described described = call.adapter.nodes.describe(inode);
   call.reply(fuse_reply_attr, &described.status, described.seconds_to_live);
   return {};
@@ -20,10 +20,7 @@ Result<> reply_attributes(Call& call, const Inode& inode) {
 Task<Result<>> get_attributes(Call& call, fuse_ino_t node, fuse_file_info /*info*/) {
   const InodeRef inode = inode_of(call, node);
   auto refreshed = co_await metadata_of(call).refresh(inode);
-  if (!refreshed) co_return refreshed;
-  // So that a file that stays open shows another client's changes after a stat.
-  call.adapter.background.spawn(call.adapter.nodes.drop_stale_pages(node));
-  co_return reply_attributes(call, *inode);
+  co_return refreshed ? reply_attributes(call, *inode) : refreshed;
 }
 
 fs::AttributeChanges to_changes(const struct stat& values, int which) {

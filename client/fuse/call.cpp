@@ -19,7 +19,7 @@ constexpr Duration kSecondAttemptWindow = 2s;
 /// The kernel tells us of a caller's first signal only, whether or not it is fatal, and of none
 /// while a dying process closes its files. /proc tells the rest. Empty if it cannot.
 std::optional<bool> is_being_killed(pid_t thread) {
-  constexpr uint64_t kKilledBySignal = 0x400;  // PF_SIGNALED
+  constexpr uint64_t kKilledBySignal = 0x404;  // PF_SIGNALED, and PF_EXITING: past any core dump.
   constexpr int kFlagsField = 9;
   constexpr int kPendingField = 31;
   const auto stat = read_small_file(AT_FDCWD, fmt::format("/proc/{0}/task/{0}/stat", thread), 4096);
@@ -29,7 +29,7 @@ std::optional<bool> is_being_killed(pid_t thread) {
   std::string field;
   for (int n = 3; n <= kPendingField && fields >> field; ++n) {
     const uint64_t bits = std::strtoull(field.c_str(), nullptr, 10);
-    if (n == kFlagsField) killed |= (bits & kKilledBySignal) != 0;
+    if (n == kFlagsField) killed |= (bits & kKilledBySignal) == kKilledBySignal;
     if (n == kPendingField) killed |= (bits >> (SIGKILL - 1) & 1) != 0;
   }
   return killed;
@@ -48,10 +48,7 @@ bool Call::in_group(gid_t gid) const {
 }
 
 Calls::Calls(Loop& loop, std::function<void()> interrupted)
-    : loop_(loop),
-      interrupted_(std::move(interrupted)),
-      patrol_(loop, [this] { patrol(); }),
-      tasks_(loop) {}
+    : loop_(loop), interrupted_(std::move(interrupted)), patrol_(loop), tasks_(loop) {}
 
 void Calls::run(std::unique_ptr<Call> call, Task<Result<>> task) {
   // libfuse holds the request's lock while it calls this, so it must not answer.
@@ -61,7 +58,7 @@ void Calls::run(std::unique_ptr<Call> call, Task<Result<>> task) {
     target.adapter.calls.interrupted_();
   };
   fuse_req_interrupt_func(call->request(), on_interrupt, call.get());
-  if (!patrol_.running()) patrol_.start(kPatrolInterval);
+  if (patrol_.empty()) patrol_.spawn(patrol());
   tasks_.spawn(finish(std::move(call), std::move(task)));
 }
 
@@ -69,24 +66,44 @@ Task<> Calls::finish(std::unique_ptr<Call> call, Task<Result<>> task) {
   open_.insert(call.get());
   const auto outcome = co_await task;
   open_.erase(call.get());
-  if (outcome.code() == ESTALE) told_stale_[call->caller.pid] = loop_.now();
+  if (outcome.code() == ESTALE) retries_[call->caller.pid].since = loop_.now();
   // The kernel takes ENOSYS to mean that the operation will never work, and stops sending it.
   call->reply(fuse_reply_err, outcome.code() == ENOSYS ? EOPNOTSUPP : outcome.code());
 }
 
-void Calls::patrol() {
-  const TimePoint now = loop_.now();
-  for (Call* call : open_) {
-    if (call->request() == nullptr || now - call->since < kPatrolInterval) continue;
-    if (is_being_killed(call->caller.pid).value_or(call->interrupted)) {
-      call->interrupted = true;
-      call->reply(fuse_reply_err, EINTR);
-      interrupted_();
-    }
+Task<> Calls::patrol() {
+  const auto is_over = [this](const auto& retry) {
+    return loop_.now() - retry.second.since > kSecondAttemptWindow;
+  };
+  do {
+    co_await sleep_for(loop_, kPatrolInterval);
+    co_await abandon_the_dying();
+    std::erase_if(retries_, is_over);
+  } while (!open_.empty() || !retries_.empty());
+}
+
+// /proc is read on another thread: it can wait for a process in exec, which waits for us.
+Task<> Calls::abandon_the_dying() {
+  const TimePoint cutoff = loop_.now() - kPatrolInterval;
+  const auto is_slow = [cutoff](const Call* call) {
+    return !call->abandoned() && call->since < cutoff;
+  };
+  std::map<pid_t, std::optional<bool>> killed;
+  for (const Call* call : open_) {
+    if (is_slow(call)) killed[call->caller.pid];
   }
-  std::erase_if(told_stale_,
-                [&](const auto& told) { return now - told.second > kSecondAttemptWindow; });
-  if (!open_.empty() || !told_stale_.empty()) patrol_.start(kPatrolInterval);
+  if (killed.empty()) co_return;
+  const auto inspect = [&killed] {
+    for (auto& entry : killed) entry.second = is_being_killed(entry.first);
+    return true;
+  };
+  co_await offload(loop_, inspect);
+  for (Call* call : open_) {
+    if (!is_slow(call) || !killed[call->caller.pid].value_or(call->interrupted)) continue;
+    call->interrupted = true;
+    call->reply(fuse_reply_err, EINTR);
+    interrupted_();
+  }
 }
 
 void Calls::refuse_all() {
@@ -99,13 +116,20 @@ void Calls::cancel() {
   tasks_.cancel();
 }
 
-bool Calls::is_last_attempt(const Call& call) const {
-  return told_stale_.contains(call.caller.pid);
+bool Calls::is_last_attempt(const Call& call) const { return retries_.contains(call.caller.pid); }
+
+void Calls::settle_on(const Call& call, fs::FileId file) {
+  retries_.try_emplace(call.caller.pid, Retry{loop_.now()}).first->second.file = file;
+}
+
+bool Calls::has_settled_on(const Call& call, fs::FileId file) const {
+  const auto retry = retries_.find(call.caller.pid);
+  return retry != retries_.end() && (retry->second.file == file || call.caller.pid == 0);
 }
 
 void Calls::end_attempts(const Call& call) {
   // Callers outside our process namespace all have the number 0.
-  if (call.caller.pid != 0) told_stale_.erase(call.caller.pid);
+  if (call.caller.pid != 0) retries_.erase(call.caller.pid);
 }
 
 }  // namespace rdmafs::client::fuse

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "client/fuse/libfuse.h"
+#include "fs/types.h"
 #include "net/scope.h"
 
 namespace rdmafs::client::fuse {
@@ -23,6 +24,9 @@ class Call : Immovable {
   bool reply(int (*send)(fuse_req_t, Parameters...), Arguments... arguments) {
     return request_ != nullptr && send(std::exchange(request_, nullptr), arguments...) == 0;
   }
+
+  /// Whether it was answered behind the operation's back, because the caller is being killed.
+  [[nodiscard]] bool abandoned() const { return request_ == nullptr; }
 
   /// Null once answered.
   [[nodiscard]] fuse_req_t request() const { return request_; }
@@ -57,21 +61,32 @@ class Calls : Immovable {
   void cancel();
   [[nodiscard]] bool refusing() const { return refusing_; }
 
-  /// The kernel answers ESTALE by looking the whole path up again, but only once. This tells
-  /// whether a call belongs to that second attempt, which must not fail in the same way.
+  // The kernel answers ESTALE by looking the whole path up again, but only once, so that second
+  // attempt must not fail in the same way. Nothing marks its requests. We take them to be whatever
+  // the same thread asks until it has opened a file, or for a short time.
   [[nodiscard]] bool is_last_attempt(const Call& call) const;
   void end_attempts(const Call& call);
 
+  /// The one file that the last attempt may open even if it has lost its name.
+  void settle_on(const Call& call, fs::FileId file);
+  [[nodiscard]] bool has_settled_on(const Call& call, fs::FileId file) const;
+
  private:
+  struct Retry {
+    TimePoint since;
+    fs::FileId file{};
+  };
+
   Task<> finish(std::unique_ptr<Call> call, Task<Result<>> task);
-  void patrol();
+  Task<> patrol();
+  Task<> abandon_the_dying();
 
   Loop& loop_;
   const std::function<void()> interrupted_;
   std::set<Call*> open_;
-  std::unordered_map<pid_t, TimePoint> told_stale_;
+  std::unordered_map<pid_t, Retry> retries_;
   bool refusing_ = false;
-  Timer patrol_;
+  Scope patrol_;
   Scope tasks_;
 };
 

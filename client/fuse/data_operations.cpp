@@ -7,7 +7,6 @@ namespace {
 
 Task<Result<>> read_file(Call& call, fuse_ino_t node, size_t size, off_t offset,
                          fuse_file_info info) {
-  note_opened(call, node, info);
   call.adapter.nodes.note_pages(node);
   const FileRef file = file_of(call, info);
   const auto data = co_await files_of(call).read(file, offset, size);
@@ -15,55 +14,58 @@ Task<Result<>> read_file(Call& call, fuse_ino_t node, size_t size, off_t offset,
   co_return without_value(data);
 }
 
-// For an uncached write the kernel leaves the set-id bits, the page cache and O_SYNC to us.
-Task<Result<>> append(Call& call, fuse_ino_t node, Buffer data, fuse_file_info info) {
+/// Returns how much was written.
+Task<Result<uint64_t>> store(Call& call, FileRef file, Buffer data, off_t offset,
+                             fuse_file_info info) {
+  const int flags = info.writepage ? 0 : info.flags;
+  if ((flags & O_APPEND) != 0) co_return co_await Files::append(file, std::move(data));
+  const uint64_t size = data.size();
+  if ((flags & O_DIRECT) != 0) {
+    const auto written = co_await Files::write_through(file, offset, std::move(data));
+    co_return written ? Result<uint64_t>(size) : propagate(written);
+  }
+  co_await files_of(call).wait_for_room();
+  if (call.abandoned()) co_return fail(EINTR);  // Its locks may be gone already.
+  const auto taken = Files::write_behind(*file, offset, data);
+  co_return taken ? Result<uint64_t>(size) : propagate(taken);
+}
+
+// Here the kernel leaves the set-id bits, O_SYNC and its own page cache to us.
+Task<Result<uint64_t>> store_uncached(Call& call, fuse_ino_t node, Buffer data, off_t offset,
+                                      fuse_file_info info) {
   const FileRef file = file_of(call, info);
   const InodeRef inode = file->writer->inode();
   const uint32_t mode = inode->attributes().mode;
   const uint32_t set_id = S_ISUID | ((mode & S_IXGRP) != 0 ? S_ISGID : 0);
   if (call.caller.uid != 0 && (mode & set_id) != 0) {
     const fs::AttributeChanges changes{.mode = mode & ~set_id};
-    auto cleared = co_await call.adapter.volume.metadata().set(inode, changes);
-    if (!cleared) co_return cleared;
+    const auto cleared = co_await call.adapter.volume.metadata().set(inode, changes);
+    if (!cleared) co_return propagate(cleared);
     call.adapter.nodes.drop_attributes(node);
   }
-  const auto written = co_await Files::append(file, std::move(data));
-  if (!written) co_return propagate(written);
-  if (has(info, O_DSYNC)) {
-    auto synced = co_await Files::sync(file, false);
-    if (!synced) co_return synced;
-  }
-  // If this write came through the page cache after all, the kernel holds a page of it locked.
-  if (file->uncached) {
-    co_await call.adapter.nodes.drop_stale_pages(node);
-  } else {
-    call.adapter.background.spawn(call.adapter.nodes.drop_stale_pages(node));
-  }
-  call.reply(fuse_reply_write, *written);
-  co_return {};
+  auto written = co_await store(call, file, std::move(data), offset, info);
+  if (!written) co_return written;
+  inode->outdate_data();
+  co_await call.adapter.nodes.drop_stale_pages(node);
+  if (!has(info, O_DSYNC)) co_return written;
+  const auto synced = co_await Files::sync(file, false);
+  co_return synced ? written : propagate(synced);
 }
 
 Task<Result<>> write_file(Call& call, fuse_ino_t node, Buffer data, off_t offset,
                           fuse_file_info info) {
-  note_opened(call, node, info);
   const FileRef file = file_of(call, info);
-  const bool direct = has(info, O_DIRECT) && !info.writepage;
-  if (!direct && !file->uncached) call.adapter.nodes.note_pages(node);
-  if (has(info, O_APPEND) && !info.writepage)
-    co_return co_await append(call, node, std::move(data), info);
-
-  const size_t size = data.size();
-  auto writing = direct ? Files::write_through(file, offset, std::move(data))
-                        : Files::write_behind(file, offset, std::move(data));
-  auto written = co_await writing;
-  if (!written) co_return written;
-  if (file->uncached &&
-      !info.writepage) {  // It was opened for appending, and fcntl has changed that since.
-    file->inode().outdate_data();
-    co_await call.adapter.nodes.drop_stale_pages(node);
-  }
-  call.reply(fuse_reply_write, size);
-  co_return {};
+  const bool uncached = file->uncached && !info.writepage;
+  if (!uncached && !has(info, O_DIRECT)) call.adapter.nodes.note_pages(node);
+  auto storing = uncached ? store_uncached(call, node, std::move(data), offset, info)
+                          : store(call, file, std::move(data), offset, info);
+  const auto written = co_await storing;
+  // fcntl has turned O_APPEND on, and the kernel has cached the data where it guessed the end to
+  // be.
+  if (!uncached && !info.writepage && has(info, O_APPEND))
+    call.adapter.nodes.outdate(file->inode());
+  if (written) call.reply(fuse_reply_write, *written);
+  co_return without_value(written);
 }
 
 Task<Result<>> sync_file(Call& call, fuse_ino_t /*node*/, int data_only, fuse_file_info info) {
@@ -72,7 +74,10 @@ Task<Result<>> sync_file(Call& call, fuse_ino_t /*node*/, int data_only, fuse_fi
 
 Task<Result<>> allocate(Call& call, fuse_ino_t /*node*/, int flags, off_t offset, off_t size,
                         fuse_file_info info) {
-  return Files::allocate(file_of(call, info), flags, offset, size);
+  const FileRef file = file_of(call, info);
+  auto done = co_await Files::allocate(file, flags, offset, size);
+  if (call.abandoned()) call.adapter.nodes.outdate(file->inode());
+  co_return done;
 }
 
 Task<Result<>> seek(Call& call, fuse_ino_t /*node*/, off_t offset, int whence,
@@ -91,6 +96,7 @@ Task<Result<>> copy_range(Call& call, fuse_ino_t /*from_node*/, off_t from_offse
   const FileRef from = file_of(call, from_info);
   const FileRef to = file_of(call, info);
   const auto copied = co_await Files::copy(from, from_offset, to, offset, size);
+  if (call.abandoned()) call.adapter.nodes.outdate(to->inode());
   if (copied) call.reply(fuse_reply_write, *copied);
   co_return without_value(copied);
 }

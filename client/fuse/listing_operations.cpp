@@ -58,11 +58,11 @@ class Page {
 // Fetching now lets the kernel retry if the directory has been replaced, which it cannot later.
 Task<Result<>> open_directory(Call& call, fuse_ino_t node, fuse_file_info info) {
   Adapter& adapter = call.adapter;
-  const std::shared_ptr<Listing> listing = adapter.volume.list(inode_of(call, node));
-  auto fetched = co_await listing->reach(0);
-  if (!fetched) co_return fetched;
+  const InodeRef directory = inode_of(call, node);
+  const auto listing = co_await adapter.volume.lister().open(directory);
+  if (!listing) co_return propagate(listing);
   info.fh = ++adapter.listings_opened;
-  if (call.reply(fuse_reply_open, &info)) adapter.listings[info.fh] = listing;
+  if (call.reply(fuse_reply_open, &info)) adapter.listings[info.fh] = *listing;
   co_return {};
 }
 
@@ -76,7 +76,7 @@ Task<Result<>> read_directory(Call& call, fuse_ino_t /*node*/, size_t size, off_
   const auto fetched = co_await listing->reach(first_index);
   // A directory that has been removed is empty.
   if (!fetched && fetched.code() != ESTALE) co_return fetched;
-  if (call.request() == nullptr) co_return {};
+  if (call.abandoned()) co_return {};
 
   Page page(call, size, kPlus);
   while (offset < kDots + listing->size() && page.add(*listing, offset)) ++offset;

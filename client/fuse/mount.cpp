@@ -104,7 +104,6 @@ Task<> Mount::close() {
   adapter.calls.refuse_all();
   co_await adapter.nodes.detach();
   adapter.calls.cancel();
-  adapter.background.cancel();
   adapter.channel.reset();
 }
 

@@ -10,19 +10,27 @@ constexpr int kChases = 64;
 
 Names& names_of(Call& call) { return call.adapter.volume.names(); }
 
-Result<> reply_entry(Call& call, const Result<InodeRef>& inode) {
+Result<> reply_entry(Call& call, const Result<InodeRef>& inode, Duration age = {}) {
   if (!inode) return propagate(inode);
-  const fuse_entry_param entry = call.adapter.nodes.entry(*inode);
+  const fuse_entry_param entry = call.adapter.nodes.entry(*inode, age);
   if (!call.reply(fuse_reply_entry, &entry)) call.adapter.nodes.forget(entry.ino, 1);
   return {};
 }
 
+// The file is held for this one attempt, so the kernel must not keep the name for later ones.
+Task<Result<>> look_up_for_last_attempt(Call& call, InodeRef directory, std::string name) {
+  const auto inode = co_await names_of(call).lookup_and_hold(directory, std::move(name));
+  if (inode) call.adapter.calls.settle_on(call, (*inode)->id());
+  co_return reply_entry(call, inode, call.adapter.volume.options().entry_timeout);
+}
+
 Task<Result<>> lookup(Call& call, fuse_ino_t parent, std::string name) {
   Volume& volume = call.adapter.volume;
-  auto search = call.adapter.calls.is_last_attempt(call)
-                    ? volume.names().lookup_and_hold(inode_of(call, parent), std::move(name))
-                    : volume.names().lookup(inode_of(call, parent), std::move(name));
-  const auto inode = co_await search;
+  const InodeRef directory = inode_of(call, parent);
+  if (call.adapter.calls.is_last_attempt(call)) {
+    co_return co_await look_up_for_last_attempt(call, directory, std::move(name));
+  }
+  const auto inode = co_await volume.names().lookup(directory, std::move(name));
   if (inode.code() == ENOENT && volume.options().negative_timeout > Duration::zero()) {
     const fuse_entry_param absent{.entry_timeout = seconds(volume.options().negative_timeout)};
     call.reply(fuse_reply_entry, &absent);

@@ -25,7 +25,17 @@ struct stat to_stat(const fs::Attributes& attributes) {
 
 }  // namespace
 
-Nodes::Nodes(Loop& loop, Volume& volume) : loop_(loop), volume_(volume), dropping_(loop) {
+bool Node::tell(const fs::Attributes& attributes) {
+  // The ctime covers changes made in the brick's directory itself, which no counter sees.
+  const uint64_t stamp = attributes.change ^ (uint64_t{attributes.ctime.nanoseconds} << 32);
+  const bool news = stamp != told_stamp || attributes.size != told_size;
+  told_stamp = stamp;
+  told_size = attributes.size;
+  return news;
+}
+
+Nodes::Nodes(Loop& loop, Volume& volume)
+    : loop_(loop), volume_(volume), dropping_(loop), drops_(loop) {
   nodes_[FUSE_ROOT_ID] = {.inode = volume.top(), .lookups = 1};
 }
 
@@ -63,10 +73,31 @@ void Nodes::forget(fuse_ino_t number, uint64_t lookups) {
   if (node->lookups == 0) nodes_.erase(number);
 }
 
-Nodes::Described Nodes::describe(const Inode& inode) {
+Nodes::Described Nodes::describe(Inode& inode) {
   const Metadata::View view = volume_.metadata().view(inode);
-  if (Node* node = find(number_of(inode))) node->told = Node::stamp(view.attributes);
+  if (view.settled) inode.revalidate();
+  if (Node* node = find(number_of(inode))) {
+    // Told of a new size, the kernel drops the pages itself. Our dropping them at the same moment
+    // would make it discard the reply, and with it the size.
+    if (node->pages_are_stale() && view.attributes.size == node->told_size) {
+      drops_.spawn(drop_stale_pages(number_of(inode)));
+    }
+    node->tell(view.attributes);
+  }
   return {to_stat(view.attributes), seconds(view.time_to_live)};
+}
+
+Task<> Nodes::catch_up(fuse_ino_t number) {
+  co_await drop_stale_pages(number);
+  Node* node = find(number);
+  if (node != nullptr && node->tell(volume_.metadata().view(*node->inode).attributes)) {
+    drop_attributes(number);
+  }
+}
+
+void Nodes::outdate(Inode& inode) {
+  inode.outdate_data();
+  drops_.spawn(drop_stale_pages(number_of(inode)));
 }
 
 void Nodes::note_pages(fuse_ino_t number) {
@@ -75,7 +106,7 @@ void Nodes::note_pages(fuse_ino_t number) {
 }
 
 void Nodes::drop_attributes(fuse_ino_t number) {
-  fuse_lowlevel_notify_inval_inode(session_, number, -1, 0);
+  if (session_ != nullptr) fuse_lowlevel_notify_inval_inode(session_, number, -1, 0);
 }
 
 Task<> Nodes::drop_stale_pages(fuse_ino_t number) {

@@ -11,24 +11,26 @@ namespace rdmafs::client::fuse {
 struct Node {
   InodeRef inode;
   uint64_t lookups = 0;
-  /// The stamp of the attributes that it was last given.
-  uint64_t told = 0;
+  /// The kernel trusts no attributes older than those with this stamp and size.
+  uint64_t told_stamp = 0;
+  uint64_t told_size = 0;
   /// It holds no page from before this data version.
   uint32_t pages_version = 0;
   bool has_pages = false;
 
-  /// Differs after any change, even one made in the brick's directory itself.
-  static uint64_t stamp(const fs::Attributes& attributes) {
-    return attributes.change ^ (uint64_t{attributes.ctime.nanoseconds} << 32) ^
-           (attributes.size << 16);
-  }
-
   [[nodiscard]] bool pages_are_stale() const {
     return has_pages && pages_version != inode->data_version();
   }
+
+  /// Records the attributes as told, and returns whether they are news.
+  bool tell(const fs::Attributes& attributes);
 };
 
 /// Our side of the kernel's caches. A node's number is its file's id, except for the mount's top.
+///
+/// The kernel keeps a file's pages until we say otherwise, which we do when the inode's data
+/// version has moved. An open or a lock is answered only after that, through catch_up(). Any other
+/// reply with attributes, through describe(), merely sets it going.
 class Nodes : Immovable {
  public:
   Nodes(Loop& loop, Volume& volume);
@@ -52,10 +54,16 @@ class Nodes : Immovable {
     struct stat status;
     double seconds_to_live;
   };
-  Described describe(const Inode& inode);
+  Described describe(Inode& inode);
+
+  /// For a change that the kernel does not know to have happened.
+  void outdate(Inode& inode);
 
   /// Call before the kernel caches any of the file's data.
   void note_pages(fuse_ino_t number);
+
+  /// Leaves the kernel with nothing older than what the inode knows.
+  Task<> catch_up(fuse_ino_t number);
 
   /// Safe on the loop.
   void drop_attributes(fuse_ino_t number);
@@ -70,6 +78,7 @@ class Nodes : Immovable {
   fuse_session* session_ = nullptr;
   std::unordered_map<fuse_ino_t, Node> nodes_;
   Turns dropping_;  // One at a time, so that name lookups always find a thread free.
+  Scope drops_;
 };
 
 inline double seconds(Duration duration) {

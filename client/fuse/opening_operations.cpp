@@ -7,25 +7,24 @@ namespace {
 
 bool is_writable(const fuse_file_info& info) { return (info.flags & O_ACCMODE) != O_RDONLY; }
 
-/// Fills in the reply to an open, and brings the kernel's caches in line with what it found.
-void describe_opening(Call& call, fuse_ino_t number, OpenFile& file, fuse_file_info& info) {
-  Adapter& adapter = call.adapter;
-  adapter.calls.end_attempts(call);
+/// Fills in the reply to an open.
+fuse_file_info describe_opening(Call& call, OpenFile& file, fuse_file_info info) {
+  call.adapter.calls.end_attempts(call);
   info.fh = file.handle;
+  info.keep_cache = true;
   // The kernel splits a cached append at page boundaries, which would let others tear it.
   info.direct_io = file.uncached = has(info, O_APPEND) && is_writable(info);
-  const Node* node = adapter.nodes.find(number);
-  if (node == nullptr) return;
-  info.keep_cache = !node->pages_are_stale();
-  if (!info.keep_cache) adapter.dropping_pages[file.handle] = file.inode().data_version();
-  if (!info.keep_cache || node->told != Node::stamp(file.inode().attributes())) {
-    adapter.nodes.drop_attributes(number);
-  }
+  return info;
 }
 
-void abandon(Call& call, const FileRef& file) {
-  call.adapter.dropping_pages.erase(file->handle);
-  files_of(call).close(file);
+/// Whether the kernel should look the name up again before it uses a file that we have opened.
+bool needs_lookup(Call& call, fuse_ino_t number, const Inode& inode, uint32_t version_before) {
+  // The name may belong to a newer file by now.
+  if (inode.attributes().links == 0) return !call.adapter.calls.has_settled_on(call, inode.id());
+  // mmap and sendfile go by the size that the kernel has, valid or not, and no notice raises that.
+  const Node* node = call.adapter.nodes.find(number);
+  return node != nullptr && inode.data_version() != version_before &&
+         inode.attributes().size > node->told_size && !call.adapter.calls.is_last_attempt(call);
 }
 
 Task<Result<>> open_file(Call& call, fuse_ino_t node, fuse_file_info info) {
@@ -34,15 +33,17 @@ Task<Result<>> open_file(Call& call, fuse_ino_t node, fuse_file_info info) {
   const Prefetch prefetch = writable || has(info, O_DIRECT)         ? Prefetch::kNever
                             : call.adapter.nodes.at(node).has_pages ? Prefetch::kIfChanged
                                                                     : Prefetch::kAlways;
+  const uint32_t version = inode->data_version();
   const auto file = co_await files_of(call).open(inode, writable, prefetch);
   if (!file) co_return propagate(file);
-  // The name that led here may belong to a newer file by now.
-  if (inode->attributes().links == 0 && !call.adapter.calls.is_last_attempt(call)) {
+  if (needs_lookup(call, node, *inode, version)) {
+    call.adapter.calls.settle_on(call, inode->id());
     files_of(call).close(*file);
     co_return fail(ESTALE);
   }
-  describe_opening(call, node, **file, info);
-  if (!call.reply(fuse_reply_open, &info)) abandon(call, *file);
+  co_await call.adapter.nodes.catch_up(node);
+  info = describe_opening(call, **file, info);
+  if (!call.reply(fuse_reply_open, &info)) files_of(call).close(*file);
   co_return {};
 }
 
@@ -94,17 +95,18 @@ Task<Result<>> create_file(Call& call, fuse_ino_t parent, std::string name, mode
   const InodeRef directory = inode_of(call, parent);
   const auto file = co_await create_or_open(call, directory, std::move(name), mode, info);
   if (!file) co_return propagate(file);
+  const fuse_ino_t node = call.adapter.nodes.number_of((*file)->inode());
+  co_await call.adapter.nodes.drop_stale_pages(node);  // It may not be a new file after all.
   const fuse_entry_param entry = call.adapter.nodes.entry((*file)->writer->inode());
-  describe_opening(call, entry.ino, **file, info);
+  info = describe_opening(call, **file, info);
   if (!call.reply(fuse_reply_create, &entry, &info)) {
     call.adapter.nodes.forget(entry.ino, 1);
-    abandon(call, *file);
+    files_of(call).close(*file);
   }
   co_return {};
 }
 
-Task<Result<>> flush_file(Call& call, fuse_ino_t node, fuse_file_info info) {
-  note_opened(call, node, info);
+Task<Result<>> flush_file(Call& call, fuse_ino_t /*node*/, fuse_file_info info) {
   const FileRef file = file_of(call, info);
   auto flushed = co_await Files::flush(file);
   co_await call.adapter.volume.locks().drop_owner(file, info.lock_owner);
@@ -115,7 +117,7 @@ Task<Result<>> release_file(Call& call, fuse_ino_t /*node*/, fuse_file_info info
   const FileRef file = file_of(call, info);
   call.reply(fuse_reply_err, 0);
   co_await call.adapter.volume.locks().drop_opening(file);
-  abandon(call, file);
+  files_of(call).close(file);
   co_return {};
 }
 

@@ -4,6 +4,8 @@ namespace rdmafs::fs {
 namespace {
 
 constexpr Duration kSweepInterval = 2s;
+/// Long enough to gather a batch of removed files.
+constexpr Duration kDisposalDelay = 4ms;
 
 Task<Result<Packed>> refuse_unknown(uint16_t rpc) {
   co_return fail(EOPNOTSUPP, "the brick does not know request {}; upgrade it", rpc);
@@ -25,7 +27,8 @@ Brick::Brick(Loop& loop, const Config& config, std::unique_ptr<Store> store,
       volume_settings_(volume_settings(config.settings)),
       store_(std::move(store)),
       roster_(std::move(roster)),
-      reap_wanted_(loop),
+      tidying_wanted_(loop),
+      disposal_(loop, [this] { tidying_wanted_.notify_all(); }),
       background_(loop) {
   background_.spawn(hold_grace(resolve_options({}, config.settings).lease_timeout));
   background_.spawn(tidy());
@@ -38,18 +41,24 @@ Result<> Brick::close() {
 
 Task<> Brick::hold_grace(Duration lease) {
   co_await roster_->hold_grace(lease);
-  to_reap_ = store_->open_files.end_grace();
-  reap_wanted_.notify_all();
+  for (const FileId orphan : store_->open_files.end_grace()) unpinned_.push_back({orphan});
+  tidying_wanted_.notify_all();
 }
 
 Task<> Brick::tidy() {
   TimePoint next_sweep = loop_.now() + kSweepInterval;
   while (true) {
-    if (to_reap_.empty()) co_await reap_wanted_.wait_until(next_sweep);
+    const bool due = !unpinned_.empty() || (store_->files.has_disposals() && !disposal_.running());
+    if (!due) co_await tidying_wanted_.wait_until(next_sweep);
     const bool sweep = loop_.now() >= next_sweep;
     if (sweep) next_sweep = loop_.now() + kSweepInterval;
-    const auto work = [this, sweep, orphans = std::exchange(to_reap_, {})] {
-      for (const FileId orphan : orphans) store_->tree.reap(orphan);
+    auto files = std::exchange(unpinned_, {});
+    const auto work = [&] {
+      for (OpenFiles::Unpinned& file : files) {
+        file.to_close.reset();
+        if (file.orphan != FileId::kNone) store_->tree.reap(file.orphan);
+      }
+      store_->files.dispose();
       if (sweep) store_->files.close_idle();
       return true;
     };
@@ -91,6 +100,7 @@ Task<Result<Packed>> Brick::serve_as(Peer& peer, PackedRequest packed) {
     if (request->reply_capacity() > packed.reply_capacity) co_return malformed();
   }
   const auto reply = co_await handle(peer, std::move(*request));
+  if (store_->files.has_disposals() && !disposal_.running()) disposal_.start(kDisposalDelay);
   if (!reply) co_return propagate(reply);
   co_return pack(*reply);
 }
@@ -132,29 +142,36 @@ void Brick::release_handle(Peer& peer, Handle handle) {
 }
 
 void Brick::unpin(FileId file) {
-  if (!store_->open_files.unpin(file)) return;
-  to_reap_.push_back(file);
-  reap_wanted_.notify_all();
+  OpenFiles::Unpinned left = store_->open_files.unpin(file);
+  if (left.orphan == FileId::kNone && !left.to_close) return;
+  unpinned_.push_back(std::move(left));
+  tidying_wanted_.notify_all();
 }
 
 Task<Result<Reclaim::Reply>> Brick::handle(Peer& peer, Reclaim::Request request) {
-  const auto items = decode<std::vector<Reclaim::Item>>(request.payload.view());
-  if (!items) co_return propagate(items);
-  Reclaim::Reply reply{roster_->may_reclaim(peer.id())};
-  for (const Reclaim::Item& item : *items) {
-    if (auto opened = open_handle(peer, item.handle, item.file); !opened)
-      co_return propagate(opened);
-    if (item.lock && reply.locks_kept) {
-      const auto locked = locks_.handle(peer, {item.file, *item.lock});
-      reply.locks_kept = locked && !locked->conflict;
-    }
-  }
-  if (!reply.locks_kept) {
+  const auto reclaimed = reclaim(peer, request.payload.view());
+  if (reclaimed.code() == ENOLCK) {
+    // It is enrolled again only once it has shown that it knows, or the next run would trust it.
+    co_await roster_->strike(peer.id());
     locks_.drop(peer);
-    roster_->stop_awaiting(peer.id());
   }
+  if (!reclaimed) co_return propagate(reclaimed);
   if (request.last) co_await roster_->enrol(peer.id());
-  co_return reply;
+  co_return Empty{};
+}
+
+Result<> Brick::reclaim(Peer& peer, std::string_view encoded_items) {
+  if (decode<uint64_t>(encoded_items).value_or(0) > Reclaim::kMaxItems) return malformed();
+  const auto items = decode<std::vector<Reclaim::Item>>(encoded_items);
+  if (!items) return propagate(items);
+  for (const Reclaim::Item& item : *items) {
+    if (auto opened = open_handle(peer, item.handle, item.file); !opened) return opened;
+    if (!item.lock) continue;
+    if (!roster_->may_reclaim(peer.id())) return fail(ENOLCK);
+    const auto locked = locks_.handle(peer, {item.file, *item.lock});
+    if (!locked || locked->conflict) return fail(ENOLCK);
+  }
+  return {};
 }
 
 Task<Result<Open::Reply>> Brick::handle(Peer& peer, Open::Request request) {

@@ -15,7 +15,7 @@ namespace rdmafs::fs {
 /// may wait for the disk goes to a worker thread, so a slow disk never looks like a dead network.
 class Brick final : public Service {
  public:
-  static constexpr size_t kMaxHandlesPerClient = 1 << 20;
+  static constexpr size_t kMaxHandlesPerClient = 1 << 18;
 
   struct Config {
     std::string directory;
@@ -45,7 +45,8 @@ class Brick final : public Service {
   template <class Rpc>
   Task<Result<Packed>> serve_as(Peer& peer, PackedRequest packed);
 
-  /// For the RPCs that need nothing but the store.
+  // An RPC that touches what clients hold has a handle() of its own below. Any other goes straight
+  // to a worker, and to the handle() that Tree or Contents has for it.
   template <class Request>
   auto on_worker(const Request& request);
   template <class Request>
@@ -58,6 +59,8 @@ class Brick final : public Service {
   Task<Result<Lookup::Reply>> handle(Peer& peer, Lookup::Request request);
   Task<Result<Create::Reply>> handle(Peer& peer, Create::Request request);
   Task<Result<Read::Reply>> handle(Peer& peer, Read::Request request);
+
+  Result<> reclaim(Peer& peer, std::string_view encoded_items);
 
   /// Handle 0 stands for none in both.
   Result<> open_handle(Peer& peer, Handle handle, FileId file);
@@ -73,8 +76,9 @@ class Brick final : public Service {
   std::unique_ptr<Roster> roster_;
   LockTable locks_;
   std::map<Peer*, std::unordered_map<Handle, FileId>> handles_;
-  std::vector<FileId> to_reap_;
-  Condition reap_wanted_;
+  std::vector<OpenFiles::Unpinned> unpinned_;
+  Condition tidying_wanted_;
+  Timer disposal_;
   Scope background_;
 };
 

@@ -14,7 +14,7 @@ namespace rdmafs::fs {
 class LockTable {
  public:
   /// Each request looks at all of a file's locks, which is what bounds them.
-  static constexpr size_t kMaxLocksPerFile = 16384;
+  static constexpr size_t kMaxLocksPerFile = 4096;
   /// Counts the files on which a client holds or awaits a lock.
   static constexpr size_t kMaxFilesPerClient = 65536;
 

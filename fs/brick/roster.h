@@ -24,9 +24,6 @@ class Roster : Immovable {
   /// Whether nobody else can have been given this client's locks since it held them.
   [[nodiscard]] bool may_reclaim(const Token& client) const { return awaited_.contains(client); }
 
-  /// Ends the client's right to reclaim.
-  void stop_awaiting(const Token& client);
-
   /// The client has reclaimed all that it had. From now on it is waited for after a restart.
   Task<> enrol(Token client);
 
@@ -34,13 +31,15 @@ class Roster : Immovable {
   Task<> strike(Token client);
 
  private:
-  Task<> record(Token client, bool known);
+  void stop_awaiting(const Token& client);
+  Task<> erase_record(Token client);
 
   Loop& loop_;
   Fd directory_;
   std::set<Token> awaited_;
   bool in_grace_ = true;
-  Condition returned_;
+  bool erasing_the_absent_ = false;
+  Condition changed_;
 };
 
 }  // namespace rdmafs::fs

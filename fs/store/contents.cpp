@@ -52,6 +52,7 @@ Result<Changed> Contents::change(FileId id,
   const auto file = files_.open(id);
   if (!file) return propagate(file);
   const BootToken boot = ledger_.boot();  // Before: a loss during the edit may include the edit.
+  open_files_.retain(id, file->local);
   const auto bytes = edit(*file);
   const auto attributes = files_.changed(*file);  // Even a failure may have changed something.
   if (!bytes) return propagate(bytes);
@@ -171,7 +172,9 @@ Result<Append::Reply> Contents::handle(const Append::Request& request) {
     if (auto writable = file->check_writable(); !writable) return propagate(writable);
     if (request.in_doubt) {
       const auto before = file->attributes();
-      if (!before || before->size != request.known_size) return fail_in_doubt();
+      if (!before || before->size != request.known_size || before->ctime != request.known_ctime) {
+        return fail_in_doubt();
+      }
     }
     const iovec bytes{request.payload.data(), request.payload.size()};
     return count_of(::pwritev2(file->fd(), &bytes, 1, 0, RWF_APPEND));

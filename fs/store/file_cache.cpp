@@ -28,8 +28,11 @@ FilePtr FileCache::erase(FileId id) {
 std::vector<FilePtr> FileCache::sweep() {
   const std::lock_guard lock(mutex_);
   std::vector<FilePtr> idle;
-  while (!by_age_.empty() && !by_age_.back().used) idle.push_back(take(std::prev(by_age_.end())));
-  for (Entry& entry : by_age_) entry.used = false;
+  for (auto next = by_age_.begin(); next != by_age_.end();) {
+    const auto entry = next++;
+    if (!std::exchange(entry->used, false) || entry->file->is_directory())
+      idle.push_back(take(entry));
+  }
   return idle;
 }
 

@@ -21,7 +21,7 @@ class FileCache {
   FilePtr insert(FileId id, FilePtr file);
   FilePtr erase(FileId id);
   /// Drops what nobody has used since the last sweep. Otherwise a file that is deleted behind the
-  /// brick's back would keep its space.
+  /// brick's back would keep its space. Directories all go, to be checked again for where they are.
   std::vector<FilePtr> sweep();
 
  private:

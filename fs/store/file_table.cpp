@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "fs/store/rebuild.h"
 #include "net/codec.h"
 
 namespace rdmafs::fs {
@@ -46,9 +47,10 @@ Result<> FileTable::open_index() {
   const auto top_id = top->read_id();
   if (!top_handle || !top_id) return top_id ? propagate(top_handle) : propagate(top_id);
   mount_ = top_handle->mount;
+  private_handle_ = DiskHandle::of(directory_.private_directory()).value_or(DiskHandle()).bytes;
 
   const std::string path = fmt::format("{}/{}/{}", directory_.path(), kPrivateName, kIndexFile);
-  if (!ledger_.lost_power() && *top_id == FileId::kRoot) {
+  if (!ledger_.lost_writes() && *top_id == FileId::kRoot) {
     auto index = IdIndex::open(path);
     const auto entry = index ? (*index)->find(FileId::kRoot) : std::nullopt;
     if (entry && entry->bytes == top_handle->bytes) {
@@ -60,53 +62,22 @@ Result<> FileTable::open_index() {
     return fail(errno);
   if (auto begun = ledger_.begin_run(); !begun) return begun;
   auto index = IdIndex::open(path);
-  if (!index) return propagate(index);
-  index_ = std::move(*index);
+  if (!index && index.code() != ENOSPC && index.code() != EDQUOT) return propagate(index);
+  index_ = index ? std::move(*index) : std::make_unique<IdIndex>(path, nullptr);
 
   // A directory that was never served has no ids to find.
   if (*top_id == FileId::kRoot) {
-    if (auto rebuilt = rebuild_index(); !rebuilt) return rebuilt;
+    if (auto rebuilt = rebuild_index(directory_, *index_, ledger_, log_); !rebuilt) return rebuilt;
   }
   return label(*top, FileId::kRoot);
-}
-
-Result<> FileTable::rebuild_index() {
-  log_.info("rebuilding the index of {}, after a power cut, a copy or damage", directory_.path());
-  uint64_t count = 0;
-  const auto index_children = [&](int directory) {
-    return for_each_entry(directory, 0, [&](const LocalEntry& entry) {
-      if (entry.name != kPrivateName) index_tree(directory, entry.name, count);
-      return true;
-    });
-  };
-  Result<> walked = index_children(directory_.top());
-  if (walked) walked = index_children(open_files_.directory());
-  log_.info("indexed {} files", count);
-  return walked;
-}
-
-// What cannot be read is left out. The first lookup that reaches it will report why.
-void FileTable::index_tree(int directory, const std::string& name, uint64_t& count) {
-  const auto file = LocalFile::at(directory, name);
-  if (!file) return;
-  const auto id = file->read_id();
-  const auto handle = DiskHandle::of(file->fd());
-  if (!id || !handle || handle->mount != mount_) return;
-  if (*id > FileId::kRoot && !index_->find(*id) && ledger_.retire_id(*id)) {
-    index_->put(*id, *handle);
-    if (++count % 1'000'000 == 0) log_.info("indexed {} files so far", count);
-  }
-  std::ignore = for_each_entry(file->fd(), 0, [&](const LocalEntry& entry) {
-    index_tree(file->fd(), entry.name, count);
-    return true;
-  });
 }
 
 Result<> FileTable::finish_creation() {
   // After a power cut the record may be any old one, and its file was never promised to last.
   const auto record = intent_->read();
-  const auto intent = decode<Intent>(record && !ledger_.lost_power() ? *record : "");
-  if (const auto parent = open(intent ? intent->name.parent : FileId::kNone)) {
+  const auto intent = decode<Intent>(record && !ledger_.lost_writes() ? *record : "");
+  if (!intent) return intent_->write("");
+  if (const auto parent = open(intent->name.parent)) {
     const auto file = LocalFile::at((*parent)->fd(), intent->name.text);
     const auto id = file ? file->read_id() : Result<FileId>(propagate(file));
     if (id && (*id == FileId::kNone || *id == intent->id)) {
@@ -114,10 +85,6 @@ Result<> FileTable::finish_creation() {
     }
   }
   return intent_->write("");
-}
-
-void FileTable::close() {
-  if (!index_->all_stored()) ::unlinkat(directory_.private_directory(), kIndexFile, 0);
 }
 
 std::optional<File> FileTable::cached(FileId id) {
@@ -145,6 +112,8 @@ Result<LocalFile> FileTable::open_indexed(FileId id) {
   if (!fd) return fail(fd.code() == ENOENT || fd.code() == ENOMEM ? ESTALE : fd.code());
 
   LocalFile file(std::move(*fd));
+  struct stat status{};
+  if (!held && ::fstat(file.fd(), &status) == 0 && status.st_nlink == 0) return fail(ESTALE);
   if (auto opened = file.open_for_io(); !opened) return propagate(opened);
   const auto labelled = file.read_id();
   if (!labelled) return propagate(labelled);
@@ -181,6 +150,8 @@ Result<FileId> FileTable::identify(const LocalFile& file) {
     return fail(EXDEV, "another filesystem is mounted there");
   }
   if (!handle) return propagate(handle);
+  // On a filesystem that folds case, other spellings lead there too.
+  if (handle->bytes == private_handle_) return fail(EPERM);
   auto id = file.read_id();
   if (!id) return id;
   const auto indexed = index_->find(*id);
@@ -200,8 +171,7 @@ Result<FileId> FileTable::settle_identity(const LocalFile& file, const DiskHandl
 
   const auto holder = open_indexed(*id);
   if (!holder && holder.code() != ESTALE) return propagate(holder);
-  const bool taken = holder && ::fstat(holder->fd(), &status) == 0 && status.st_nlink > 0;
-  if (*id > FileId::kRoot && !taken) {
+  if (*id > FileId::kRoot && !holder) {
     if (auto retired = ledger_.retire_id(*id); !retired) return propagate(retired);
     index_->put(*id, handle);
     cache_.erase(*id);
@@ -210,7 +180,12 @@ Result<FileId> FileTable::settle_identity(const LocalFile& file, const DiskHandl
   }
   const auto fresh = ledger_.take_ids(1);
   if (!fresh) return propagate(fresh);
-  if (auto labelled = label(file, FileId{*fresh}); !labelled) return propagate(labelled);
+  const auto labelled = label(file, FileId{*fresh});
+  if (labelled.code() == EPERM) {
+    return fail(EPERM,
+                "a file on the brick is immutable, so it cannot be given an id; use chattr -ia");
+  }
+  if (!labelled) return propagate(labelled);
   return FileId{*fresh};
 }
 
@@ -241,15 +216,55 @@ Result<File> FileTable::create(const File& directory, const std::string& name, F
   return file;
 }
 
-void FileTable::forget(FileId id) {
-  index_->erase(id);
-  cache_.erase(id);
+void FileTable::forget(const File& file) {
+  constexpr size_t kMostWaiting = 128;
+  constexpr blkcnt_t kSmallBlocks = 512;
+  cache_.erase(file.id);
+  struct stat status{};
+  if (file.local && ::fstat(file->fd(), &status) == 0 && status.st_blocks <= kSmallBlocks) {
+    const std::lock_guard lock(disposing_);
+    if (gone_.size() < kMostWaiting) {
+      gone_.push_back(file);
+      gone_is_empty_ = false;
+      return;
+    }
+  }
+  index_->erase({&file.id, 1});
+}
+
+void FileTable::dispose() {
+  std::vector<File> gone;
+  {
+    const std::lock_guard lock(disposing_);
+    gone.swap(gone_);
+    gone_is_empty_ = true;
+  }
+  std::vector<FileId> ids;
+  ids.reserve(gone.size());
+  for (const File& file : gone) ids.push_back(file.id);
+  if (!ids.empty()) index_->erase(ids);
 }
 
 // The counter moves after a change and is read before the attributes. So a client that sees a
 // counter has seen all that it counts.
 Result<Attributes> FileTable::attributes(const File& file) {
   return describe(file, counter(file.id));
+}
+
+std::optional<Attributes> FileTable::recall(const File& directory, const LocalEntry& entry) {
+  const auto seen = sightings_.find(entry.inode);
+  struct stat status{};
+  if (!seen || seen->change != counter(seen->id) ||
+      ::fstatat(directory->fd(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+      status.st_ino != entry.inode || Time::from(status.st_ctim) != seen->ctime ||
+      seen->change != counter(seen->id)) {
+    return std::nullopt;
+  }
+  Attributes attributes = to_attributes(status);
+  attributes.id = seen->id;
+  attributes.change = ledger_.first_change() + seen->change;
+  attributes.xattr_kinds = seen->xattr_kinds;
+  return attributes;
 }
 
 Result<Attributes> FileTable::changed(const File& file) {
@@ -259,12 +274,17 @@ Result<Attributes> FileTable::changed(const File& file) {
 Result<Attributes> FileTable::describe(const File& file, uint64_t change) {
   auto attributes = file->attributes();
   if (!attributes) return attributes;
-  const auto links = open_files_.visible_links(file.id, attributes->links);
-  if (!links) return fail(ESTALE);
+  if (open_files_.is_orphan(file.id)) {
+    attributes->links = 0;
+  } else if (attributes->links == 0) {
+    return fail(ESTALE);
+  }
+  sightings_.put(
+      {number(attributes->id), file.id, change, attributes->ctime, attributes->xattr_kinds});
   attributes->id = file.id;
   attributes->change = ledger_.first_change() + change;
-  attributes->links = *links;
-  if (file.id == FileId::kRoot && *links > 2) --attributes->links;  // For the private directory.
+  if (file.id == FileId::kRoot && attributes->links > 2)
+    --attributes->links;  // For the private directory.
   return attributes;
 }
 

@@ -11,6 +11,7 @@
 #include "fs/store/id_index.h"
 #include "fs/store/ledger.h"
 #include "fs/store/open_files.h"
+#include "fs/store/sighting_cache.h"
 
 namespace rdmafs::fs {
 
@@ -49,11 +50,16 @@ class FileTable : Immovable {
   Result<File> create(const File& directory, const std::string& name, FileId id,
                       const std::function<Result<LocalFile>()>& make);
 
-  /// For a file that is gone.
-  void forget(FileId id);
+  /// For a file that is gone. Freeing a small one is left to dispose(), so nobody waits for it.
+  void forget(const File& file);
+  void dispose();
+  [[nodiscard]] bool has_disposals() const { return !gone_is_empty_; }
 
   /// Fails with ESTALE if the file is gone.
   Result<Attributes> attributes(const File& file);
+
+  /// An entry's attributes, if a stat is all that they take.
+  std::optional<Attributes> recall(const File& directory, const LocalEntry& entry);
 
   /// Like attributes(), for a caller who has just changed the file.
   Result<Attributes> changed(const File& file);
@@ -63,13 +69,8 @@ class FileTable : Immovable {
 
   void close_idle() { cache_.sweep(); }
 
-  /// Call last. Removes an index that the next run could not rely on.
-  void close();
-
  private:
   Result<> open_index();
-  Result<> rebuild_index();
-  void index_tree(int directory, const std::string& name, uint64_t& count);
   Result<> finish_creation();
 
   Result<LocalFile> open_indexed(FileId id);
@@ -87,10 +88,16 @@ class FileTable : Immovable {
   const Log& log_;
 
   int mount_ = 0;
+  std::string private_handle_;
   std::unique_ptr<IdIndex> index_;
   FileCache cache_;
+  SightingCache sightings_;
   /// Changes in this run. Files share counters, which at worst costs a client its cache.
   std::vector<std::atomic<uint64_t>> changes_;
+
+  std::mutex disposing_;
+  std::vector<File> gone_;
+  std::atomic<bool> gone_is_empty_ = true;
 
   std::mutex labelling_;
   std::optional<RecordFile> intent_;

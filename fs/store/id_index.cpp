@@ -52,7 +52,7 @@ Result<std::unique_ptr<IdIndex>> IdIndex::open(const std::string& path) {
   MDB_env* environment = nullptr;
   int status = mdb_env_create(&environment);
   if (status != 0) return fail(EIO, "{}", mdb_strerror(status));
-  auto index = std::make_unique<IdIndex>(environment);
+  auto index = std::make_unique<IdIndex>(path, environment);
 
   // Our mutex and the brick's lock on its directory stand in for LMDB's lock file.
   constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS;
@@ -74,7 +74,7 @@ std::optional<DiskHandle> IdIndex::find(FileId id) {
   const std::lock_guard lock(mutex_);
   if (const auto kept = overflow_.find(id); kept != overflow_.end())
     return DiskHandle{kept->second};
-  if (mdb_txn_renew(reader_) != 0) return std::nullopt;
+  if (reader_ == nullptr || mdb_txn_renew(reader_) != 0) return std::nullopt;
   IndexKey key(id);
   MDB_val value{};
   std::optional<DiskHandle> handle;
@@ -88,32 +88,34 @@ std::optional<DiskHandle> IdIndex::find(FileId id) {
 void IdIndex::put(FileId id, const DiskHandle& handle) {
   const std::lock_guard lock(mutex_);
   overflow_.erase(id);
-  if (!commit(id, &handle.bytes)) overflow_[id] = handle.bytes;
-}
-
-void IdIndex::erase(FileId id) {
-  const std::lock_guard lock(mutex_);
-  overflow_.erase(id);
-  commit(id, nullptr);
-}
-
-bool IdIndex::all_stored() {
-  const std::lock_guard lock(mutex_);
-  return overflow_.empty();
-}
-
-bool IdIndex::commit(FileId id, const std::string* value) {
-  MDB_txn* transaction = nullptr;
-  if (mdb_txn_begin(environment_, nullptr, 0, &transaction) != 0) return false;
   IndexKey key(id);
-  int status = 0;
-  if (value != nullptr) {
-    MDB_val data{value->size(), const_cast<char*>(value->data())};
-    status = mdb_put(transaction, table_, &key.value, &data, 0);
-  } else {
-    status = mdb_del(transaction, table_, &key.value, nullptr);
+  MDB_val data{handle.bytes.size(), const_cast<char*>(handle.bytes.data())};
+  if (commit([&](MDB_txn* transaction) {
+        return mdb_put(transaction, table_, &key.value, &data, 0);
+      })) {
+    return;
   }
-  if (status == 0) return mdb_txn_commit(transaction) == 0;
+  if (overflow_.empty()) ::unlink(path_.c_str());
+  overflow_[id] = handle.bytes;
+}
+
+void IdIndex::erase(std::span<const FileId> ids) {
+  const std::lock_guard lock(mutex_);
+  for (const FileId id : ids) overflow_.erase(id);
+  commit([&](MDB_txn* transaction) {
+    for (const FileId id : ids) {
+      IndexKey key(id);
+      mdb_del(transaction, table_, &key.value, nullptr);  // A real failure fails the commit too.
+    }
+    return 0;
+  });
+}
+
+bool IdIndex::commit(const std::function<int(MDB_txn*)>& edit) {
+  MDB_txn* transaction = nullptr;
+  if (environment_ == nullptr || mdb_txn_begin(environment_, nullptr, 0, &transaction) != 0)
+    return false;
+  if (edit(transaction) == 0) return mdb_txn_commit(transaction) == 0;
   mdb_txn_abort(transaction);
   return false;
 }

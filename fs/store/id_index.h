@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 
@@ -36,21 +38,23 @@ class IdIndex : Immovable {
   /// Opens the index in the file at `path`, or starts a new one.
   static Result<std::unique_ptr<IdIndex>> open(const std::string& path);
 
-  explicit IdIndex(MDB_env* environment) : environment_(environment) {}
+  /// With no environment, it lives in memory alone.
+  IdIndex(std::string path, MDB_env* environment)
+      : path_(std::move(path)), environment_(environment) {}
   ~IdIndex();
 
   [[nodiscard]] std::optional<DiskHandle> find(FileId id);
 
   /// What a full disk refuses is kept in memory, so that files can still be found and deleted.
+  /// The file is then incomplete, so it loses its name and the next run builds another.
   void put(FileId id, const DiskHandle& handle);
-  void erase(FileId id);
-
-  /// Whether everything that was put is in the file.
-  [[nodiscard]] bool all_stored();
+  void erase(std::span<const FileId> ids);
 
  private:
-  bool commit(FileId id, const std::string* value);
+  /// Runs `edit`, which returns LMDB's status, in one transaction.
+  bool commit(const std::function<int(MDB_txn*)>& edit);
 
+  const std::string path_;
   std::mutex mutex_;
   MDB_env* environment_;
   unsigned table_ = 0;

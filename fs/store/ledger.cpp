@@ -19,6 +19,8 @@ constexpr uint64_t kIdsPerSync = 1 << 16;
 /// against a clock that was set back as well.
 constexpr uint64_t kLeastChangeStep = uint64_t{1} << 40;
 
+constexpr std::string_view kDiskFailed = "disk error";
+
 BootToken new_boot_token() {
   BootToken token = 0;
   std::memcpy(&token, random_token().data(), sizeof token);
@@ -30,7 +32,8 @@ BootToken new_boot_token() {
 Result<std::unique_ptr<Ledger>> Ledger::open(const BrickDirectory& directory) {
   auto file = RecordFile::open(directory.private_directory(), "ledger");
   if (!file) return propagate(file, ".rdmafs/ledger");
-  auto ledger = std::make_unique<Ledger>(std::move(*file));
+  auto ledger = std::make_unique<Ledger>(std::move(*file),
+                                         "/run/rdmafs-lost-" + to_hex(directory.identity().id));
   const auto loaded = ledger->load();
   if (loaded.code() == EBADMSG) {
     return fail(EBADMSG,
@@ -49,8 +52,9 @@ Result<> Ledger::load() {
   Record record{.id_ceiling = number(FileId::kRoot) + 1, .boot = new_boot_token()};
   if (!stored->empty() && !Decoder(*stored).get(record)) return fail(EBADMSG);
 
-  lost_power_ = !record.running_on.empty() && record.running_on != *host_boot;
-  if (lost_power_) record.boot = new_boot_token();
+  lost_writes_ = (!record.running_on.empty() && record.running_on != *host_boot) ||
+                 ::access(marker_.c_str(), F_OK) == 0;
+  if (lost_writes_) record.boot = new_boot_token();
   const uint64_t clock = std::chrono::system_clock::now().time_since_epoch() / 1ns;
   record.first_change = std::max(clock, record.first_change + kLeastChangeStep);
   record.running_on = *host_boot;
@@ -64,7 +68,9 @@ Result<> Ledger::load() {
 
 Result<> Ledger::begin_run() {
   const std::lock_guard lock(mutex_);
-  return save(saved_);
+  auto saved = save(saved_);
+  if (saved) ::unlink(marker_.c_str());
+  return saved;
 }
 
 Result<uint64_t> Ledger::take_ids(uint64_t count) {
@@ -86,13 +92,15 @@ bool Ledger::was_issued(FileId id) const { return id > FileId::kRoot && number(i
 Result<> Ledger::note_lost_writes() {
   const std::lock_guard lock(mutex_);
   saved_.boot = boot_ = new_boot_token();
-  return save(saved_);
+  saved_.running_on = kDiskFailed;
+  if (save(saved_)) return {};
+  return write_small_file(AT_FDCWD, marker_, "", IfExists::kReplace);
 }
 
 Result<> Ledger::note_clean_stop() {
   const std::lock_guard lock(mutex_);
   Record record = saved_;
-  record.running_on.clear();
+  if (record.running_on != kDiskFailed) record.running_on.clear();
   return save(record);
 }
 

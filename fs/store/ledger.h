@@ -20,10 +20,11 @@ class Ledger : Immovable {
 
   static Result<std::unique_ptr<Ledger>> open(const BrickDirectory& directory);
 
-  explicit Ledger(RecordFile file) : file_(std::move(file)) {}
+  Ledger(RecordFile file, std::string marker)
+      : file_(std::move(file)), marker_(std::move(marker)) {}
 
-  /// Whether the host went down during the last run, taking unsynced writes with it.
-  [[nodiscard]] bool lost_power() const { return lost_power_; }
+  /// Whether the last run lost unsynced writes, to a power cut or to a failing disk.
+  [[nodiscard]] bool lost_writes() const { return lost_writes_; }
 
   /// Call before anything below, but only once what a power cut may have torn has been removed:
   /// from here on the cut is forgotten.
@@ -53,7 +54,8 @@ class Ledger : Immovable {
     uint64_t id_ceiling = 0;  // No id from here up has been given out.
     uint64_t first_change = 0;
     BootToken boot = 0;
-    /// The kernel's boot id while a brick runs or after it was killed; empty after a clean stop.
+    /// The kernel's boot id while a brick runs or after it was killed; empty after a clean stop;
+    /// any other text after a disk error.
     std::string running_on;
     static auto fields(auto& m) {
       return std::tie(m.id_ceiling, m.first_change, m.boot, m.running_on);
@@ -65,7 +67,9 @@ class Ledger : Immovable {
   Result<> save(const Record& record);
 
   RecordFile file_;
-  bool lost_power_ = false;
+  /// A file elsewhere, for when the disk is too broken to record that it is broken.
+  const std::string marker_;
+  bool lost_writes_ = false;
   uint64_t first_change_ = 0;
   std::atomic<BootToken> boot_ = 0;
   std::atomic<uint64_t> next_id_ = 0;

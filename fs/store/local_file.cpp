@@ -81,18 +81,12 @@ Result<Attributes> LocalFile::attributes() const {
   struct stat status{};
   if (::fstat(fd(), &status) != 0) return fail(errno);
   const auto names = xattr_names();
-  if (!names) return propagate(names);
-  Attributes attributes{.mode = status.st_mode,
-                        .links = static_cast<uint32_t>(status.st_nlink),
-                        .uid = status.st_uid,
-                        .gid = status.st_gid,
-                        .device = status.st_rdev,
-                        .size = static_cast<uint64_t>(status.st_size),
-                        .blocks = static_cast<uint64_t>(status.st_blocks),
-                        .atime = Time::from(status.st_atim),
-                        .mtime = Time::from(status.st_mtim),
-                        .ctime = Time::from(status.st_ctim)};
-  for (const std::string& name : *names) attributes.xattr_kinds |= xattr_kind(name);
+  if (!names && names.code() != E2BIG) return propagate(names);
+  Attributes attributes = to_attributes(status);
+  if (!names) attributes.xattr_kinds = UINT8_MAX;  // Too many to list.
+  for (const std::string& name : names.value_or(std::vector<std::string>())) {
+    attributes.xattr_kinds |= xattr_kind(name);
+  }
   return attributes;
 }
 
@@ -192,6 +186,20 @@ Result<> LocalFile::link_at(int directory, const std::string& name) const {
 
 std::string LocalFile::proc_path() const { return "/proc/self/fd/" + std::to_string(fd()); }
 
+Attributes to_attributes(const struct stat& status) {
+  return {.id = FileId{status.st_ino},
+          .mode = status.st_mode,
+          .links = static_cast<uint32_t>(status.st_nlink),
+          .uid = status.st_uid,
+          .gid = status.st_gid,
+          .device = status.st_rdev,
+          .size = static_cast<uint64_t>(status.st_size),
+          .blocks = static_cast<uint64_t>(status.st_blocks),
+          .atime = Time::from(status.st_atim),
+          .mtime = Time::from(status.st_mtim),
+          .ctime = Time::from(status.st_ctim)};
+}
+
 Result<> for_each_entry(int directory, uint64_t position,
                         const std::function<bool(const LocalEntry&)>& visit) {
   // A descriptor of our own, since the position belongs to the descriptor.
@@ -207,7 +215,7 @@ Result<> for_each_entry(int directory, uint64_t position,
     for (ssize_t at = 0; at < size;) {
       const auto* raw = reinterpret_cast<const dirent64*>(&batch[at]);
       at += raw->d_reclen;
-      const LocalEntry entry{raw->d_name, static_cast<mode_t>(DTTOIF(raw->d_type)),
+      const LocalEntry entry{raw->d_name, raw->d_ino, static_cast<mode_t>(DTTOIF(raw->d_type)),
                              static_cast<uint64_t>(raw->d_off)};
       if (entry.name != "." && entry.name != ".." && !visit(entry)) return {};
     }

@@ -41,7 +41,7 @@ class LocalFile {
   [[nodiscard]] Result<> check_readable() const;
   [[nodiscard]] Result<> check_writable() const;
 
-  /// All but the id and the change counter.
+  /// All but the change counter, with the local inode number in place of the id.
   [[nodiscard]] Result<Attributes> attributes() const;
   [[nodiscard]] Result<> apply(const AttributeChanges& changes) const;
 
@@ -74,9 +74,13 @@ class LocalFile {
   int write_error_ = 0;  // Why it could be opened only for reading.
 };
 
+/// Like LocalFile::attributes(), without the kinds of xattr.
+Attributes to_attributes(const struct stat& status);
+
 /// One entry of a local directory. `next` is the position after it.
 struct LocalEntry {
   std::string name;
+  uint64_t inode = 0;
   mode_t type = 0;
   uint64_t next = 0;
 };

@@ -1,10 +1,17 @@
 #include "fs/store/open_files.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 #include <charconv>
 
 namespace rdmafs::fs {
+
+OpenFiles::OpenFiles(Fd orphans) : directory_(std::move(orphans)) {
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  retainable_ = descriptors.rlim_cur / 4;
+}
 
 std::string OpenFiles::name_of(FileId id) { return fmt::format("{:016x}", number(id)); }
 
@@ -28,14 +35,23 @@ Result<> OpenFiles::load() {
 
 void OpenFiles::pin(FileId id) {
   const std::lock_guard lock(mutex_);
-  ++pins_[id];
+  ++pins_[id].count;
 }
 
-bool OpenFiles::unpin(FileId id) {
+OpenFiles::Unpinned OpenFiles::unpin(FileId id) {
   const std::lock_guard lock(mutex_);
-  if (--pins_.at(id) > 0) return false;
-  pins_.erase(id);
-  return !in_grace_ && orphans_.contains(id);
+  if (--pins_.at(id).count > 0) return {};
+  FilePtr retained = std::move(pins_.extract(id).mapped().retained);
+  if (retained) ++retainable_;
+  return {!in_grace_ && orphans_.contains(id) ? id : FileId::kNone, std::move(retained)};
+}
+
+void OpenFiles::retain(FileId id, const FilePtr& file) {
+  const std::lock_guard lock(mutex_);
+  const auto pin = pins_.find(id);
+  if (pin == pins_.end() || pin->second.retained || retainable_ == 0) return;
+  pin->second.retained = file;
+  --retainable_;
 }
 
 std::vector<FileId> OpenFiles::end_grace() {
@@ -48,10 +64,9 @@ std::vector<FileId> OpenFiles::end_grace() {
   return unneeded;
 }
 
-std::optional<uint32_t> OpenFiles::visible_links(FileId id, uint32_t on_disk) {
+bool OpenFiles::is_orphan(FileId id) {
   const std::lock_guard lock(mutex_);
-  if (orphans_.contains(id)) return 0;
-  return on_disk > 0 ? std::optional(on_disk) : std::nullopt;
+  return orphans_.contains(id);
 }
 
 Result<> OpenFiles::unlink(FileId id, const FilePtr& file,
@@ -74,7 +89,7 @@ Result<> OpenFiles::unlink(FileId id, const FilePtr& file,
 bool OpenFiles::reap(FileId id) {
   FilePtr last_use;  // Closing it frees the blocks, which is slow, so it outlives the locks.
   const std::lock_guard turn(removal_);
-  if (visible_links(id, 1) != 0U || needed_or_doom(id)) return false;
+  if (!is_orphan(id) || needed_or_doom(id)) return false;
   if (auto file = LocalFile::at(directory(), name_of(id))) {
     last_use = std::make_shared<LocalFile>(std::move(*file));
     ::unlinkat(directory(), name_of(id).c_str(), 0);

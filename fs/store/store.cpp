@@ -30,7 +30,7 @@ Result<std::unique_ptr<Store>> Store::open(const std::string& path, const std::s
 }
 
 Result<> Store::close() {
-  files.close();
+  files.dispose();
   if (::syncfs(directory.top()) == 0) return ledger->note_clean_stop();
   const Failure failure = fail_errno("the disk under {} failed to store data", directory.path());
   std::ignore = ledger->note_lost_writes();

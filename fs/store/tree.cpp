@@ -101,21 +101,22 @@ Result<Lookup::Reply> Tree::handle(const Lookup::Request& request) {
   return found;
 }
 
-Result<List::Reply> Tree::handle(const List::Request& request) {
+Result<ListNames::Reply> Tree::handle(const ListNames::Request& request) {
   constexpr size_t kLongestEntry = 512;
   const auto directory = open_directory(request.directory);
   if (!directory) return propagate(directory);
   const auto attributes = files_.attributes(*directory);
   if (!attributes) return propagate(attributes);
 
-  List::Reply reply{*attributes};
+  ListNames::Reply reply{*attributes};
   Encoder entries;
   const auto listed = for_each_entry((*directory)->fd(), request.position, [&](const auto& entry) {
     if (is_private(directory->id, entry.name)) return true;
-    const auto found = look_up(*directory, entry.name);
+    const auto recalled = files_.recall(*directory, entry);
+    const auto found = recalled ? *recalled : look_up(*directory, entry.name);
     if (found.code() == ENOENT) return true;
     entries.put(DirectoryEntry{entry.name, found.value_or(Attributes{.mode = entry.type})});
-    if (entries.size() + kLongestEntry > List::kReplyBytes) reply.next = entry.next;
+    if (entries.size() + kLongestEntry > ListNames::kReplyBytes) reply.next = entry.next;
     return !reply.next;
   });
   if (!listed) return fail(listed.code() == ENOENT ? ESTALE : listed.code());
@@ -142,6 +143,7 @@ Result<Create::Reply> Tree::handle(const Create::Request& request) {
     return relinked(*existing, *parent);
   }
   if (LocalFile::at((*parent)->fd(), request.name.text)) return fail(EEXIST);
+  if (request.in_doubt) return fail(Create::kIdTaken);  // Perhaps made and deleted already.
   const auto file = files_.create(*parent, request.name.text, request.file,
                                   [&] { return make_file(*parent, request); });
   if (!file) return propagate(file);
@@ -154,7 +156,7 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
   if (!parent) return propagate(parent);
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
-  if (open_files_.visible_links(file->id, 1) == 0U) return fail(ESTALE);
+  if (open_files_.is_orphan(file->id)) return fail(ESTALE);
 
   const auto linked = (*file)->link_at((*parent)->fd(), request.name.text);
   if (!linked) {
@@ -172,12 +174,22 @@ Result<Attributes> Tree::unlink(const File& file, const std::function<Result<>()
   auto left = files_.changed(file);
   if (left && left->links == 0) reap(file.id);  // Its last user may have closed it meanwhile.
   if (left.code() != ESTALE) return left;
-  files_.forget(file.id);
+  files_.forget(file);
   return Attributes{.id = file.id};
 }
 
 void Tree::reap(FileId id) {
-  if (open_files_.reap(id)) files_.forget(id);
+  if (open_files_.reap(id)) files_.forget({id, nullptr});
+}
+
+// The name no longer leads to the file. That is a removal's doing only if the file has lost a name,
+// and not if somebody has renamed it.
+Result<Attributes> Tree::left_by_doubtful(const Remove::Request& request) {
+  const auto file = files_.open(request.expected);
+  auto left = file ? files_.attributes(*file) : Result<Attributes>(propagate(file));
+  if (left.code() == ESTALE) return Attributes{.id = request.expected};
+  if (left && (request.directory || left->links >= request.known_links)) return fail_in_doubt();
+  return left;
 }
 
 Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
@@ -194,8 +206,8 @@ Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
       const int flags = request.directory ? AT_REMOVEDIR : 0;
       return check(::unlinkat((*parent)->fd(), request.name.text.c_str(), flags));
     });
-  } else if (!request.in_doubt) {
-    left = fail(file ? ESTALE : ENOENT);
+  } else {
+    left = request.in_doubt ? left_by_doubtful(request) : fail(file ? ESTALE : ENOENT);
   }
   if (!left) return propagate(left);
   const auto of_parent = files_.changed(*parent);

@@ -16,7 +16,7 @@ class Tree : Immovable {
 
   Result<GrantIds::Reply> handle(const GrantIds::Request& request);
   Result<Lookup::Reply> handle(const Lookup::Request& request);
-  Result<List::Reply> handle(const List::Request& request);
+  Result<ListNames::Reply> handle(const ListNames::Request& request);
   Result<Create::Reply> handle(const Create::Request& request);
   Result<HardLink::Reply> handle(const HardLink::Request& request);
   Result<Remove::Reply> handle(const Remove::Request& request);
@@ -33,6 +33,7 @@ class Tree : Immovable {
   Result<Attributes> look_up(const File& directory, const std::string& name);
   Result<Relinked> relinked(const File& file, const File& parent);
   Result<Attributes> unlink(const File& file, const std::function<Result<>()>& remove);
+  Result<Attributes> left_by_doubtful(const Remove::Request& request);
   Result<Rename::Reply> renamed(const File& file, const File& from, const File& to,
                                 std::optional<Attributes> other);
 

@@ -7,7 +7,9 @@ endif()
 rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "-${elsewhere}"
   SOURCES
     command_test.cpp
+    cost_test.cpp
     data_test.cpp
+    durability_test.cpp
     lock_test.cpp
     model_test.cpp
     name_test.cpp

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <random>
@@ -27,10 +28,44 @@ TEST_F(Sharing, AnOpenSeesWhatWasClosedWhateverTheTimesSay) {
     write_file("a/file", bytes);
     must(utimensat(AT_FDCWD, "a/file", times.data(), 0));
     const Fd file = open_file("b/file", O_RDONLY);
-    ASSERT_EQ(stat_of(file).st_size, std::ssize(bytes)) << round;
+    if (round % 2 == 0) {
+      ASSERT_EQ(stat_of(file).st_size, std::ssize(bytes)) << round;
+    }
     ASSERT_EQ(lseek(file.get(), 0, SEEK_END), std::ssize(bytes)) << round;
     ASSERT_EQ(digest(read_at(file, 0, kMiB)), digest(bytes)) << round;
   }
+}
+
+TEST_F(Sharing, AMappingSeesAGrownFileWithoutAStat) {
+  write_file("a/file", "short");
+  EXPECT_EQ(read_file("b/file"), "short");
+  const std::string bytes = random_bytes(64 * kKiB);
+  write_file("a/file", bytes);
+  const Fd file = open_file("b/file", O_RDONLY);
+  void* pages = mmap(nullptr, bytes.size(), PROT_READ, MAP_PRIVATE, file.get(), 0);
+  ASSERT_NE(pages, MAP_FAILED);
+  // Through a system call, so that a page past the kernel's end of file is an error and no signal.
+  write_file("copy", {static_cast<const char*>(pages), bytes.size()});
+  munmap(pages, bytes.size());
+  EXPECT_EQ(digest(read_file("copy")), digest(bytes));
+}
+
+TEST_F(Sharing, AFileThatStaysOpenCatchesUpAfterAStatOfItsPath) {
+  write_file("a/file", "old");
+  const Fd file = open_file("b/file", O_RDONLY);
+  EXPECT_EQ(read_at(file, 0, 3), "old");
+  write_file("a/file", "new");
+  EXPECT_TRUE(eventually([&] { return exists("b/file") && read_at(file, 0, 3) == "new"; }));
+}
+
+TEST_F(Sharing, ARetriedLookupDoesNotLetALaterOpenReachADeletedFile) {
+  write_file("a/file", "first");
+  read_file("b/file");
+  sh("echo second >a/new; mv a/new a/file");
+  must(chmod("b/file", 0600));  // Meets ESTALE, and is retried.
+  must(unlink("a/file"));
+  write_file("b/file", "third");
+  EXPECT_EQ(read_file("brick/file"), "third");
 }
 
 TEST_F(Sharing, ANewNameIsFoundAtOnceAndOtherChangesSoon) {

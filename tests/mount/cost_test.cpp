@@ -1,0 +1,84 @@
+// What common work costs in requests and bytes, which is the same on any machine.
+
+#include <fmt/core.h>
+
+#include "tests/support/cluster.h"
+
+namespace rdmafs::test {
+namespace {
+
+constexpr size_t kFiles = 200;
+/// For the directory, a range of ids, and batches of closed files, none of which is awaited per
+/// file.
+constexpr size_t kOverhead = kFiles / 4;
+
+class Cost : public ClusterTest {
+ protected:
+  void SetUp() override {
+    ClusterTest::SetUp();
+    add_brick();
+  }
+
+  static void make_small_files(const std::string& directory) {
+    must(mkdir(directory.c_str(), 0755));
+    for (size_t n = 0; n < kFiles; ++n) {
+      write_file(fmt::format("{}/{}", directory, n), random_bytes(n * 300, n));
+    }
+  }
+
+  static size_t requests_for(const Mount& mount, const std::string& command) {
+    const size_t before = mount.rpcs();
+    sh(command);
+    return mount.rpcs() - before;
+  }
+
+  static size_t loopback_bytes() {
+    return std::stoul(sh("ip -s -j link show lo | jq '.[0].stats64.tx.bytes'"));
+  }
+};
+
+TEST_F(Cost, UntarringASmallFileTakesThreeRequests) {
+  make_small_files("tree");
+  sh("chown -R 7:8 tree; tar -cf tree.tar tree");
+  EXPECT_LE(requests_for(add_mount("a"), "tar -xf tree.tar -C a"), 3 * kFiles + kOverhead);
+  sh("tar -df tree.tar -C brick");
+}
+
+TEST_F(Cost, ReadingAListedFileTakesOneRequestAndAStatNone) {
+  make_small_files("brick/tree");
+  const Mount& mount = add_mount("a", "entry-timeout=600,attribute-timeout=600");
+  EXPECT_LE(requests_for(mount, "ls -l a/tree"), 5U);
+  EXPECT_LE(requests_for(mount, "cat a/tree/* >all"), kFiles + kOverhead);
+  sh("cat brick/tree/* | cmp - all");
+}
+
+TEST_F(Cost, SmallWritesAreGatheredAndADirectIoIsOneRequest) {
+  const Mount& mount = add_mount("a");
+  EXPECT_LE(requests_for(mount, "dd if=/dev/zero of=a/file bs=4k count=2048"), 64U);
+  EXPECT_LE(requests_for(mount, "dd if=a/file of=/dev/null bs=4k count=200 iflag=direct"), 210U);
+  EXPECT_LE(
+      requests_for(mount, "dd if=/dev/zero of=a/file bs=4k count=200 oflag=direct conv=notrunc"),
+      210U);
+}
+
+TEST_F(Cost, AFileThatNobodyElseChangedIsReadFromTheCache) {
+  const Mount& mount = add_mount("a");
+  write_file("a/file", random_bytes(8 * kMiB));
+  const size_t before = loopback_bytes();
+  EXPECT_LE(requests_for(mount, "cmp a/file brick/file"), 6U);
+  EXPECT_LT(loopback_bytes() - before, kMiB);
+}
+
+TEST_F(Cost, ZstdShrinksTextBothWaysAndPassesNoise) {
+  add_mount("a", "compression=zstd");
+  add_mount("b", "compression=zstd");
+  sh("seq -f 'This is line %g of a long text.' 200000 >text");
+  const size_t before = loopback_bytes();
+  sh("cp text a/text; cmp text b/text");
+  EXPECT_LT(loopback_bytes() - before, stat_of("text").st_size / 2);
+  write_file("a/noise", random_bytes(3 * kMiB));
+  EXPECT_EQ(digest(read_file("b/noise")), digest(random_bytes(3 * kMiB)));
+}
+
+}  // namespace
+}  // namespace rdmafs::test
