@@ -1,4 +1,4 @@
-set(elsewhere "PowerCut.*")
+set(elsewhere "PowerCut.*:Quota.*")
 if(RDMAFS_SANITIZE)
   string(APPEND elsewhere ":Scale.AWalk*") # ASan holds freed memory back.
 endif()

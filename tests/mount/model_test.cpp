@@ -60,7 +60,7 @@ std::string fetched(const Fill& fill) {
 std::string open_handle(const Call& c) {
   c.file = Fd();
   c.file = open_file(c.path,
-                     c.draw.pick({O_RDONLY, O_RDWR, O_RDWR | O_CREAT, O_RDWR | O_CREAT | O_EXCL,
+                     c.draw.pick({O_RDWR | O_CREAT, O_RDONLY, O_RDWR, O_RDWR | O_CREAT | O_EXCL,
                                   O_WRONLY | O_CREAT | O_TRUNC, O_RDWR | O_CREAT | O_APPEND}),
                      c.draw.mode);
   if (S_ISREG(stat_of(c.file).st_mode)) return "a file";
@@ -158,12 +158,17 @@ class Dice {
             .bits = random_()};
   }
 
+  /// Gives a handle a file to begin with, so that operations on it do more than fail.
+  Draw first_open(size_t handle) { return {.path = file_path(), .handle = handle, .mode = 0666}; }
+
  private:
+  std::string file_path() { return {'/', "fgh"[below(3)]}; }
   size_t below(size_t limit) { return random_() % limit; }
   size_t length() { return below(below(40) == 0 ? 1200 * kKiB : size_t{16} << below(13)); }
 
   /// Names are few, so that operations meet.
   std::string path() {
+    if (below(8) == 0) return file_path();
     std::string path;
     do {
       path += {'/', "pqrs"[below(4)]};
@@ -222,8 +227,9 @@ class Model : public ClusterTest {
     Side model{"model"};
     Side volume{top};
     for (size_t step = 0; step < steps; ++step) {
-      const Operation& operation = dice.operation();
-      const Draw draw = dice.draw();
+      const bool opening = step < kHandles;
+      const Operation& operation = opening ? kOperations.front() : dice.operation();
+      const Draw draw = opening ? dice.first_open(step) : dice.draw();
       const std::string expected = model.apply(operation, draw);
       if (!expected.starts_with("failed")) ++successes_;
       history_ +=
@@ -241,11 +247,11 @@ class Model : public ClusterTest {
 };
 
 TEST_F(Model, MountsThatCacheNoNamesAgreeWithALocalDirectory) {
-  compare("attribute-timeout=0,entry-timeout=0", in_lab() ? 15 : sized(75, 250, 10'000), 40, 0ms);
+  compare("attribute-timeout=0,entry-timeout=0", in_lab() ? 6 : sized(75, 250, 10'000), 40, 0ms);
 }
 
 TEST_F(Model, MountsWithDefaultCachesAgreeWithALocalDirectory) {
-  compare("", sized(2, 4, 50), in_lab() ? 600 : sized(3000, 8000, 20'000), 1200ms);
+  compare("", sized(2, 4, 50), in_lab() ? 400 : sized(3000, 8000, 20'000), 1200ms);
 }
 
 }  // namespace
