@@ -32,16 +32,18 @@ Result<Key> load_or_create_key(const std::string& path, const Log& log) {
   return Key::load(path);
 }
 
-Task<> wait_for_stop_signal(UvLoop& loop) {
-  const auto signalled = std::make_shared<Condition>(loop);
+std::shared_ptr<Condition> catch_stop_signals(UvLoop& loop) {
+  auto signalled = std::make_shared<Condition>(loop);
   for (const int signal : {SIGTERM, SIGINT}) {
     loop.on_signal(signal, [signalled] { signalled->notify_all(); });
   }
-  co_await signalled->wait();
+  return signalled;
 }
 
 Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, Key key, SocketAddress address,
                      fs::Options options) {
+  // Before listening, since whoever sees the port open may stop us at once.
+  const auto stop_signal = catch_stop_signals(loop);
   rdma::Transport transport(loop, rdma_config(options));
   std::optional<rdma::Listener> rdma;
   Server::Config config{.lease = options.lease_timeout};
@@ -62,7 +64,7 @@ Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, Key key, SocketAddress addr
     if (!addresses) log.warn("serving over TCP only, for now: {}", addresses.error().text());
   }
 
-  co_await wait_for_stop_signal(loop);
+  co_await stop_signal->wait();
   log.info("stopping");
   tcp->reset();
   co_await server.stop();
