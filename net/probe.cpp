@@ -52,9 +52,14 @@ Task<Result<>> probe(Loop& loop, Link& link, Probe kind, Duration limit) {
   co_return {};
 }
 
-Result<Packed> answer_echo(const PackedRequest& request) {
+Result<Packed> answer_echo(Link& link, const PackedRequest& request) {
   const auto echo = unpack<Echo::Request>(request);
   if (!echo || echo->reply_bytes > request.reply_capacity) return malformed();
+  if (!echo->checked) {
+    const Buffer zeros = link.allocate(echo->reply_bytes);
+    std::ranges::fill_n(zeros.data(), echo->reply_bytes, 0);
+    return pack(Echo::Reply{{}, zeros});
+  }
   if (echo->payload.view() != pattern(echo->seed, echo->payload.size()).view()) {
     return fail(EBADMSG, "the data arrived damaged");
   }

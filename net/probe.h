@@ -17,9 +17,11 @@ struct Echo {
   struct Request {
     uint64_t seed = 0;
     uint32_t reply_bytes = 0;
+    /// Without this, to measure a link, the payload is ignored and the reply is zeros.
+    bool checked = true;
     Buffer payload;
     [[nodiscard]] uint32_t reply_capacity() const { return reply_bytes; }
-    static auto fields(auto& m) { return std::tie(m.seed, m.reply_bytes); }
+    static auto fields(auto& m) { return std::tie(m.seed, m.reply_bytes, m.checked); }
   };
   struct Reply : Empty {
     Buffer payload;
@@ -35,7 +37,7 @@ enum class Probe : uint8_t {
 /// Runs one probe on a link that nobody else is reading. After a failure, discard the link.
 Task<Result<>> probe(Loop& loop, Link& link, Probe kind, Duration limit);
 
-/// The server's side of Echo.
-Result<Packed> answer_echo(const PackedRequest& request);
+/// The server's side of Echo, for a request that came over `link`.
+Result<Packed> answer_echo(Link& link, const PackedRequest& request);
 
 }  // namespace rdmafs

@@ -121,7 +121,7 @@ Result<> ServerSession::handle_request(const std::shared_ptr<Link>& link, Frame 
   const RequestHeader& header = received->header;
   if (header.sequence == 0) {
     if (header.rpc != Echo::kId) return malformed();
-    link->send(reply_frame(index, 0, answer_echo(received->request)));
+    link->send(reply_frame(index, 0, answer_echo(*link, received->request)));
     return {};
   }
 
@@ -156,7 +156,7 @@ Task<> ServerSession::execute(uint16_t index, PackedRequest request) {
   const size_t capacity = request.reply_capacity;
   Result<Packed> outcome;
   if (rpc == Echo::kId) {
-    outcome = answer_echo(request);
+    outcome = answer_echo(*slot.reply_to.lock(), request);
   } else {
     slot.running = true;
     auto served = co_await service_.serve(*this, std::move(request));

@@ -7,6 +7,7 @@ add_library(rdmafs_tools STATIC
 target_link_libraries(rdmafs_tools PUBLIC rdmafs_options rdmafs_rdma PRIVATE CLI11::CLI11)
 
 add_executable(rdmafs
+  bench.cpp
   doctor.cpp
   mount_command.cpp
   rdmafs_main.cpp

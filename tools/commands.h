@@ -12,6 +12,7 @@ using Words = std::vector<std::string>;
 
 /// `commands` is the list of the others, for --help.
 int mount_command(Words words, const std::string& commands);
+int bench_command(Words words);
 int doctor_command(Words words);
 int status_command(Words words);
 

@@ -163,15 +163,14 @@ void print_text(const Findings& findings) {
 }
 
 void print_json(const Findings& findings, bool healthy) {
-  using Json = nlohmann::ordered_json;
-  Json report{{"ok", healthy}, {"checks", Json::array()}};
+  nlohmann::ordered_json report{{"ok", healthy}, {"checks", nlohmann::ordered_json::array()}};
   for (const Finding& finding : findings) {
     report["checks"].push_back({{"subject", finding.subject},
                                 {"check", finding.check},
                                 {"result", name_of(finding.verdict)},
                                 {"detail", finding.detail}});
   }
-  fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct Command {
 constexpr std::array kCommands{
     Command{"status", "Show which link each mount uses, and why", status_command},
     Command{"doctor", "Check this host's RDMA, and the way to a volume", doctor_command},
+    Command{"bench", "Measure each link to a volume", bench_command},
     Command{"keygen", "Write a new key", keygen_command},
 };
 

@@ -2,7 +2,7 @@ rdmafs_test(verbs_test UNLISTED
   SOURCES verbs_test.cpp
   LIBRARIES rdmafs_link_contract rdmafs_test_rigs)
 
-rdmafs_test(rdma_mount_test LABEL mount TIMEOUT 200 FILTER "Doctor.*"
+rdmafs_test(rdma_mount_test LABEL mount TIMEOUT 200 FILTER "Doctor.*:Bench.*"
   SOURCES rdma_mount_test.cpp
   LIBRARIES rdmafs_cluster)
 

@@ -44,6 +44,10 @@ class Schedule {
     world_.fabric.weather = fair_;
     world_.tcp.most_latency = one_of<Duration>(dice_, {50us, 20ms});
     for (uint64_t count = 1 + dice_.below(2); count > 0; --count) add_client();
+    world_.loop.pass(500ms);
+    for (const World::Client& client : world_.clients) {
+      EXPECT_EQ(client.session.status().failovers, 0) << "before any fault";
+    }
     for (uint64_t count = 1 + dice_.below(4); count > 0; --count) {
       world_.loop.pass(dice_.up_to(2s));
       strike();

@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "fs/rpcs.h"
+#include "fs/volume_address.h"
+#include "net/client_session.h"
+#include "net/probe.h"
+#include "net/tcp.h"
+#include "rdma/transport.h"
+#include "tools/cli.h"
+#include "tools/commands.h"
+#include "tools/setup.h"
+
+namespace rdmafs::tools {
+namespace {
+
+using Report = nlohmann::ordered_json;
+
+constexpr Duration kTrialTime = 1s;
+constexpr Duration kTrialLimit = 10s;
+
+/// Round trips of one shape, from several callers at once.
+struct Trial {
+  const char* name;
+  uint32_t sent_bytes;
+  uint32_t received_bytes;
+  /// One measures latency, and more measure bandwidth. The default arena lends to three.
+  int callers;
+};
+
+constexpr std::array kTrials{
+    Trial{"small", 0, 0, 1},
+    Trial{"write_4k", 4096, 0, 1},
+    Trial{"read_4k", 0, 4096, 1},
+    Trial{"write_1m", kMaxPayloadBytes, 0, 3},
+    Trial{"read_1m", 0, kMaxPayloadBytes, 3},
+};
+
+struct Samples {
+  std::vector<Duration> round_trips;
+  Result<> outcome;
+};
+
+Task<> keep_echoing(Loop& loop, ClientSession& session, Trial trial, Samples& samples) {
+  const Echo::Request echo{.reply_bytes = trial.received_bytes,
+                           .checked = false,
+                           .payload = session.allocate(trial.sent_bytes)};
+  std::ranges::fill_n(echo.payload.data(), trial.sent_bytes, 0);
+  const PackedRequest request = pack_request<Echo>(echo);
+  const TimePoint end = loop.now() + kTrialTime;
+  for (TimePoint sent = loop.now(); sent < end; sent = loop.now()) {
+    const auto reply = co_await session.call(request);
+    if (!reply) {
+      samples.outcome = fail(EIO, "the brick failed a request; see its log");
+      co_return;
+    }
+    samples.round_trips.push_back(loop.now() - sent);
+  }
+}
+
+Task<Result<Report>> run_trial(Loop& loop, ClientSession& session, Trial trial) {
+  const TimePoint begun = loop.now();
+  Samples samples;
+  Scope callers(loop);
+  for (int n = 0; n < trial.callers; ++n)
+    callers.spawn(keep_echoing(loop, session, trial, samples));
+  co_await callers.join();
+  if (!samples.outcome) co_return propagate(samples.outcome);
+
+  std::vector<Duration>& times = samples.round_trips;
+  std::ranges::sort(times);
+  const auto tenths = [](double value) { return std::round(value * 10) / 10; };
+  const auto percentile_us = [&](size_t per_mille) {
+    return tenths(static_cast<double>(times[(times.size() - 1) * per_mille / 1000] / 1.0us));
+  };
+  const auto bytes = static_cast<double>(times.size() * (trial.sent_bytes + trial.received_bytes));
+  Report report;
+  report["round_trips"] = times.size();
+  report["p50_us"] = percentile_us(500);
+  report["p90_us"] = percentile_us(900);
+  report["p99_us"] = percentile_us(990);
+  report["max_us"] = percentile_us(1000);
+  report["mib_per_s"] =
+      tenths(bytes / (1 << 20) / static_cast<double>((loop.now() - begun) / 1.0s));
+  co_return report;
+}
+
+/// Runs every trial on the one link that the policy allows.
+Task<Result<Report>> run_trials(Loop& loop, ClientSession& session, LinkPolicy policy) {
+  session.set_policy(policy);
+  const auto settled = co_await session.settle();
+  if (!settled) co_return fail(settled.code(), "{}", session.status().reason);
+  Report trials;
+  for (const Trial& trial : kTrials) {
+    auto running = run_trial(loop, session, trial);
+    const auto report = co_await within(loop, kTrialLimit, std::move(running));
+    if (!report) co_return fail(ETIMEDOUT, "the link stopped answering; run `rdmafs doctor`");
+    if (!*report) co_return propagate(*report);
+    trials[trial.name] = **report;
+  }
+  co_return trials;
+}
+
+/// A link that does not work has a reason instead of trials.
+Result<Report> bench_brick(const fs::VolumeAddress& volume, const std::vector<fs::Setting>& own) {
+  const auto key = Key::load(fs::resolve_options({}, own).key_file);
+  if (!key) return propagate(key);
+  UvLoop loop;
+  TcpDialer tcp(loop);
+  std::optional<rdma::Transport> rdma;
+  fs::Options options;
+  const auto greeted = [&](const std::string& bytes) {
+    const auto greeting = decode<fs::Greeting>(bytes);
+    if (greeting) options = fs::resolve_options(greeting->settings, own);
+    return without_value(greeting);
+  };
+  ClientSession session(loop, tcp, volume.brick, *key, {random_token(), volume.name}, {greeted});
+  if (auto opened = loop.run(session.open()); !opened) return propagate(opened);
+
+  Report links = Report::array();
+  const auto measure = [&](const char* transport, LinkPolicy policy) {
+    const auto trials = loop.run(run_trials(loop, session, policy));
+    links.push_back({{"transport", transport},
+                     {"reason", trials ? Report() : Report(trials.error().text())},
+                     {"trials", trials.value_or(Report::object())}});
+  };
+  measure("tcp", {});
+  if (options.transport == fs::Transport::kRdma) {
+    measure("rdma", {.rdma = &rdma.emplace(loop, rdma_config(options)), .fallback = false});
+  }
+  loop.run(session.close());
+  return Report{{"address", volume.brick.text()}, {"links", links}};
+}
+
+void print_table(const Report& brick) {
+  for (const Report& link : brick["links"]) {
+    fmt::print("{} over {}\n", brick["address"].get<std::string>(),
+               link["transport"].get<std::string>());
+    if (!link["reason"].is_null()) {
+      fmt::print("  not measured: {}\n", printable(link["reason"].get<std::string>()));
+      continue;
+    }
+    fmt::print("  {:<10}{:>11}{:>11}{:>11}{:>11}{:>11}\n", "", "p50 us", "p90 us", "p99 us",
+               "max us", "MiB/s");
+    for (const auto& trial : link["trials"].items()) {
+      fmt::print("  {:<10}", trial.key());
+      for (const char* column : {"p50_us", "p90_us", "p99_us", "max_us", "mib_per_s"}) {
+        fmt::print("{:>11.1f}", trial.value()[column].get<double>());
+      }
+      fmt::print("\n");
+    }
+  }
+}
+
+}  // namespace
+
+int bench_command(Words words) {
+  std::string source;
+  bool as_json = false;
+  Arguments arguments("rdmafs bench",
+                      "Measures the latency and the bandwidth of each link to a volume's brick, "
+                      "without FUSE or a disk. It takes about 10 seconds.");
+  arguments.require("VOLUME", source, "HOST[:PORT]:/NAME");
+  arguments.flag("--json", as_json, "Print an object");
+  arguments.allow_options(fs::Program::kMount);
+  if (const auto status = arguments.parse(std::move(words))) return *status;
+  const auto volume = fs::VolumeAddress::parse(source);
+  if (!volume) return complain(volume.error(), kWrongUsage);
+
+  prepare_process();
+  const auto brick = bench_brick(*volume, arguments.settings());
+  if (!brick) return complain(brick.error());
+  if (as_json) {
+    const Report report{{"volume", volume->name}, {"bricks", Report::array({*brick})}};
+    fmt::print("{}\n", report.dump(2, ' ', false, Report::error_handler_t::replace));
+  } else {
+    print_table(*brick);
+  }
+  const auto measured = [](const Report& link) { return link["reason"].is_null(); };
+  return std::ranges::any_of((*brick)["links"], measured) ? kSuccess : kFailure;
+}
+
+}  // namespace rdmafs::tools
