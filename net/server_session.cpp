@@ -74,9 +74,10 @@ Task<> ServerSession::drain() {
 }
 
 void ServerSession::notify(Frame notice) {
-  auto link = rdma_.link.lock();
-  if (!link) link = tcp_.link.lock();
-  if (link) link->send(std::move(notice));
+  // The client may be only probing the RDMA link, or have lost either without our knowing.
+  for (const Path* path : {&tcp_, &rdma_}) {
+    if (const auto link = path->link.lock()) link->send(notice);
+  }
 }
 
 Buffer ServerSession::allocate(size_t size) {

@@ -15,7 +15,7 @@ class Peer : Immovable {
   [[nodiscard]] virtual const Token& id() const = 0;
   [[nodiscard]] virtual const Address& address() const = 0;
 
-  /// Sends a notice, if there is a link. It may be lost.
+  /// Sends a notice. It may be lost, or arrive twice.
   virtual void notify(Frame notice) = 0;
 
   /// Memory for a reply's payload, which the link in use may be able to send without a copy.

@@ -63,6 +63,12 @@ Greeting Connection::greeting() const {
           .mtu_bytes = path_.attachment.port.mtu_bytes};
 }
 
+Result<> Connection::connect(const ConnectParameters& parameters) {
+  Result<> sent = id_->connect(parameters);
+  awaiting_iwarp_answer_ = sent && path_.attachment.port.fabric == Fabric::kIwarp;
+  return sent;
+}
+
 Result<> Connection::start(const Greeting& peer, uint32_t read_depth, User& user) {
   if (failure_) return fail(*failure_);
   auto watch = context_.loop().watch(queues_->cq->fd(), [this] {
@@ -80,6 +86,7 @@ Result<> Connection::start(const Greeting& peer, uint32_t read_depth, User& user
 }
 
 void Connection::handle(CmEvent& event) {
+  if (std::exchange(awaiting_iwarp_answer_, false) && closed()) stop();
   switch (event.type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
@@ -158,12 +165,16 @@ void Connection::close() {
   cq_watch_.reset();
   first_poll_.unlink();
   watchdog_.stop();
+  if (queues_) queues_->arena->on_release = nullptr;
+  drain_deadline_ = context_.loop().now() + kDrainLimit;
+  if (!awaiting_iwarp_answer_) stop();
+}
+
+void Connection::stop() {
   if (queues_) {
-    queues_->arena->on_release = nullptr;
     id_->disconnect();
     queues_->qp->set_error_state();  // On iWARP, disconnecting does not.
   }
-  drain_deadline_ = context_.loop().now() + kDrainLimit;
   drain_timer_.start(0s);  // Not from here: this may be inside a poll.
 }
 

@@ -45,6 +45,7 @@ class Connection : Immovable {
   /// Takes the queues over, and posts the receives.
   Result<> equip(std::unique_ptr<Queues> queues);
   [[nodiscard]] Greeting greeting() const;
+  Result<> connect(const ConnectParameters& parameters);
   Result<> start(const Greeting& peer, uint32_t read_depth, User& user);
 
   // Use.
@@ -59,6 +60,8 @@ class Connection : Immovable {
 
   void handle(const DeviceEvent& event);
   [[nodiscard]] bool closed() const { return drain_deadline_.has_value(); }
+  /// Closed, and soon to be destroyed.
+  [[nodiscard]] bool draining() const { return closed() && !awaiting_iwarp_answer_; }
   [[nodiscard]] bool drained() const { return drained_; }
 
  private:
@@ -68,6 +71,7 @@ class Connection : Immovable {
   void flush();
   void check_progress();
   void close();
+  void stop();
   void drain();
 
   Context& context_;
@@ -76,6 +80,9 @@ class Connection : Immovable {
   User* user_ = nullptr;
   std::optional<Error> failure_;
   bool device_gone_ = false;
+  /// Until an iWARP connect is answered, which a firewall can put off for a minute, the kernel
+  /// makes whoever disconnects or destroys the id sleep.
+  bool awaiting_iwarp_answer_ = false;
 
   // Destroyed from the last to the first.
   std::unique_ptr<CmId> id_;

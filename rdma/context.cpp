@@ -121,6 +121,8 @@ Result<std::shared_ptr<void>> Context::watch_device(CmId& id, uintptr_t device_h
     read_device_events(*source, device_handle);
   });
   if (!watch) return propagate(watch);
+  while ((*events)->next()) {  // They came while nobody watched, and are no news to a new link.
+  }
   auto both = std::make_shared<DeviceWatch>(DeviceWatch{std::move(*events), std::move(*watch)});
   device_watches_[device_handle] = both;
   return both;
@@ -137,7 +139,7 @@ void Context::read_device_events(DeviceEvents& events, uintptr_t device_handle) 
 
 Task<> Context::drain() {
   const auto& connections = connections_;
-  while (std::ranges::any_of(connections, &Connection::closed)) co_await reaped_.wait();
+  while (std::ranges::any_of(connections, &Connection::draining)) co_await reaped_.wait();
 }
 
 }  // namespace rdmafs::rdma

@@ -68,9 +68,12 @@ Result<std::vector<Address>> Listener::addresses() {
   for (const SocketAddress& candidate : candidates()) hosts.push_back(candidate.numeric().host);
   std::erase_if(ids_, [&](auto& entry) { return std::ranges::count(hosts, entry.first) == 0; });
   // Examining the host opens every device, which is too slow to do for each client.
-  if (ids_.empty()) {
-    if (auto usable = context_.check_host(); !usable) return propagate(usable);
+  const TimePoint now = context_.loop().now();
+  if (ids_.empty() && (!host_checked_ || now - *host_checked_ >= 1s)) {
+    host_ = context_.check_host();
+    host_checked_ = now;
   }
+  if (ids_.empty() && !host_) return propagate(host_);
 
   std::vector<Address> open;
   std::optional<Error> trouble;
@@ -89,28 +92,29 @@ Result<std::vector<Address>> Listener::addresses() {
 // ENODEV if the address is on no RDMA device, or on another than rdma.device.
 Result<Address> Listener::listen_at(const std::string& host) {
   const Address wanted{host, context_.config().port};
-  auto entry = ids_.find(host);
-  if (entry == ids_.end()) {
-    auto id = context_.create_id();
-    if (!id) return fail(explain_listen(wanted, id.code()));
-    if (auto bound = (*id)->bind(*SocketAddress::from_numeric(wanted)); !bound) {
-      return fail(explain_listen(wanted, bound.code() == EADDRNOTAVAIL ? ENODEV : bound.code()));
-    }
-    const auto attachment = (*id)->attachment();
-    if (!attachment) return fail(explain_listen(wanted, attachment.code()));
-    const std::string& device = context_.config().device;
-    if (!device.empty() && attachment->device != device) return fail(ENODEV);
-    if (auto heard = (*id)->listen(); !heard) return fail(explain_listen(wanted, heard.code()));
-
-    (*id)->handler = [this, host](CmEvent& event) { handle(host, event); };
-    entry = ids_.emplace(host, std::move(*id)).first;
-    context_.loop().log().info("listening for RDMA on {} at {}", attachment->device,
-                               entry->second->local_address().text());
+  if (const auto entry = ids_.find(host); entry != ids_.end()) {
+    const auto attachment = entry->second->attachment();
+    if (attachment && check_port(attachment->device, attachment->port))
+      return entry->second->local_address();
+    ids_.erase(entry);  // The address may have moved to a port that works.
   }
-  const auto attachment = entry->second->attachment();
+  auto id = context_.create_id();
+  if (!id) return fail(explain_listen(wanted, id.code()));
+  if (auto bound = (*id)->bind(*SocketAddress::from_numeric(wanted)); !bound) {
+    return fail(explain_listen(wanted, bound.code() == EADDRNOTAVAIL ? ENODEV : bound.code()));
+  }
+  const auto attachment = (*id)->attachment();
   if (!attachment) return fail(explain_listen(wanted, attachment.code()));
+  const std::string& device = context_.config().device;
+  if (!device.empty() && attachment->device != device) return fail(ENODEV);
   if (auto up = check_port(attachment->device, attachment->port); !up) return propagate(up);
-  return entry->second->local_address();
+  if (auto heard = (*id)->listen(); !heard) return fail(explain_listen(wanted, heard.code()));
+
+  (*id)->handler = [this, host](CmEvent& event) { handle(host, event); };
+  const Address address = (*id)->local_address();
+  ids_.emplace(host, std::move(*id));
+  context_.loop().log().info("listening for RDMA on {} at {}", attachment->device, address.text());
+  return address;
 }
 
 void Listener::handle(const std::string& host, CmEvent& event) {

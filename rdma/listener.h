@@ -37,6 +37,8 @@ class Listener : Immovable {
   const SocketAddress where_;
   TicketOffice& office_;
   std::map<std::string, std::unique_ptr<CmId>> ids_;  // By host address.
+  Result<> host_;
+  std::optional<TimePoint> host_checked_;
   std::optional<TimePoint> last_refusal_logged_;
 };
 

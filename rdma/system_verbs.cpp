@@ -276,7 +276,8 @@ class SystemChannel final : public CmChannel {
   }
 
   // librdmacm closes a removed device when it lists the others, but not if none is left. Then its
-  // descriptors are pointed elsewhere, which lets the kernel's side go just the same.
+  // descriptors are pointed elsewhere, which lets the kernel's side go unless the provider has
+  // also mapped them.
   void release_removed_devices() override {
     int count = 0;
     if (ibv_context** devices = rdma_get_devices(&count)) {

@@ -80,8 +80,8 @@ Result<> request(Context& context, Connection& connection, const Token& ticket) 
   // A client READs nothing, but iWARP's own set-up may take a READ from it.
   const DeviceLimits& limits = path.attachment.limits;
   const auto sent =
-      connection.id().connect({greeting.bytes(), read_depth(std::min(limits.max_reads_out, 1U)),
-                               read_depth(limits.max_reads_in)});
+      connection.connect({greeting.bytes(), read_depth(std::min(limits.max_reads_out, 1U)),
+                          read_depth(limits.max_reads_in)});
   return sent ? sent : fail(explain_setup(path, "connecting", sent.code()));
 }
 

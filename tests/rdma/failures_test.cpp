@@ -114,6 +114,37 @@ TEST(Failure, F3ABrickServesSeveralDevicesAndOutlivesOne) {
   EXPECT_EQ(second.session.status().failovers, 0);
 }
 
+TEST(Failure, F3APortThatWasDownEarlierDoesNotFailANewLink) {
+  World world;
+  world.brick_host.set_port("sim1", 1, rdma::PortState::kDown);
+  world.brick_host.set_port("sim1", 1, rdma::PortState::kActive);
+  World::Client& client = *world.mount().value();
+  world.loop.pass(100ms);
+  EXPECT_TRUE(client.on(kRdma)) << client.reason();
+}
+
+TEST(Failure, F3AListenerFollowsItsAddressToAnotherPort) {
+  World world;
+  World::Client& client = *world.mount().value();
+  ASSERT_TRUE(client.on(kRdma));
+  world.brick_host.set_port("sim1", 1, rdma::PortState::kDown);
+  world.brick_host.devices.front().ports.front().address = "198.51.100.2";
+  world.brick_host.add_device("spare", {}, {{World::kBrickAddress}});
+  EXPECT_TRUE(world.reaches(client, kTcp, 5s));
+  EXPECT_TRUE(world.reaches(client, kRdma, 30s));
+}
+
+TEST(Failure, F4AnUnansweredIwarpConnectIsWaitedOutInTheBackground) {
+  World world(sim::Profile::iwarp());
+  world.fabric.weather.drop_from_bytes = 0;
+  World::Client& client = *world.mount().value();
+  EXPECT_THAT(world.call_and_wait(client), Succeeds());
+  world.fabric.weather.drop_from_bytes = UINT32_MAX;
+  EXPECT_TRUE(world.reaches(client, kRdma, 30s));
+  world.loop.pass(30s);
+  EXPECT_EQ(client.transport.counters().pinned_bytes, client.session.status().rdma->pinned_bytes);
+}
+
 TEST(Failure, F4AFirstSendThatFailsLeavesAMountOnTcpWithTheCauses) {
   World world;
   world.fabric.weather.drop_data = true;

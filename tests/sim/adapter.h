@@ -63,6 +63,7 @@ class SimDeviceEvents final : public rdma::DeviceEvents {
  public:
   SimDeviceEvents(Host& host, Device& device) : device_(device), events_(host) {
     device_.readers.push_back(this);
+    for (const rdma::DeviceEvent& event : std::exchange(device_.unread, {})) push(event);
   }
   ~SimDeviceEvents() override { std::erase(device_.readers, this); }
 
@@ -161,6 +162,7 @@ class SimId final : public rdma::CmId {
   Address remote_;
   uint32_t peer_ = 0;
   bool accepted_ = false;
+  bool connect_pending_ = false;
   uint8_t ack_exponent_ = 19;
   rdma::ConnectParameters agreed_;
 };

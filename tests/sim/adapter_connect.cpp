@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kConnectBytes = 56;
 constexpr size_t kAcceptBytes = 196;
 constexpr size_t kRejectBytes = 148;
+constexpr Duration kIwarpGivesUpAfter = 20s;
 constexpr int kNoListener = 8;
 constexpr int kRejectedByUser = 28;
 
@@ -39,6 +40,7 @@ SimId::SimId(Host& host, SimChannel& channel)
 SimId::~SimId() {
   host_.fabric().require(qp == nullptr, "a queue pair is destroyed before its id");
   if (state_ == State::kAsked) reject({});
+  connect_pending_ = false;  // The end of a process may wait.
   disconnect();
   host_.fabric().ids.erase(number_);
   channel_.events.withdraw([this](const rdma::CmEvent& event) { return event.id == this; });
@@ -50,6 +52,7 @@ bool SimId::is_up() const {
 }
 
 void SimId::raise(rdma_cm_event_type type, int status, rdma::ConnectParameters parameters) {
+  connect_pending_ = false;
   channel_.events.push({type, status, this, nullptr, std::move(parameters)});
 }
 
@@ -139,6 +142,11 @@ Result<> SimId::connect(const rdma::ConnectParameters& parameters) {
   agreed_ = parameters;
   state_ = State::kConnecting;
   soon([](SimId& id) { id.find_listener(); });
+  connect_pending_ = is_iwarp();
+  host_.fabric().loop().after(kIwarpGivesUpAfter, [&fabric = host_.fabric(), number = number_] {
+    SimId* id = fabric.find(number);
+    if (id != nullptr && id->connect_pending_) id->raise(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+  });
   return {};
 }
 
@@ -194,6 +202,7 @@ void SimId::reject(std::string_view private_data) {
 }
 
 void SimId::disconnect() {
+  host_.fabric().require(!connect_pending_, "an iWARP connect is answered before it is ended");
   if (state_ != State::kConnected && state_ != State::kConnecting) return;
   state_ = State::kEnded;
   if (qp != nullptr && !is_iwarp()) qp->break_off();

@@ -67,6 +67,7 @@ void Host::set_port(std::string_view name, uint8_t number, rdma::PortState state
   device.ports.at(number - 1).state = state;
   const auto type = state == rdma::PortState::kActive ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR;
   for (SimDeviceEvents* reader : device.readers) reader->push({type, number});
+  if (device.readers.empty()) device.unread.push_back({type, number});
 }
 
 void Host::fail_call(uint64_t skipped, int code, bool lasting) {

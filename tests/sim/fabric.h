@@ -49,6 +49,8 @@ struct Device {
   std::vector<Port> ports;
   bool removed = false;
   std::vector<SimDeviceEvents*> readers;
+  /// librdmacm keeps a device open, so events wait for the next reader.
+  std::vector<rdma::DeviceEvent> unread;
 };
 
 /// What happens to packets and completions. Change it at any time.
