@@ -32,7 +32,7 @@ std::shared_ptr<Listing> Lister::take_ahead(const Inode& directory) {
   const auto found = std::ranges::find(
       ahead_, &directory, [](const auto& listing) { return listing->directory().get(); });
   if (found == ahead_.end()) return nullptr;
-  std::shared_ptr<Listing> listing = *found;
+  std::shared_ptr<Listing> listing = std::move(*found);
   ahead_.erase(found);
   return listing->is_outdated() ? nullptr : listing;
 }

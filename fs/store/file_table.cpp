@@ -97,7 +97,7 @@ Result<File> FileTable::open(FileId id) {
   if (auto file = cached(id)) return std::move(*file);
   auto local = open_indexed(id);
   if (!local) return propagate(local);
-  const File file{id, std::make_shared<LocalFile>(std::move(*local))};
+  File file{id, std::make_shared<LocalFile>(std::move(*local))};
   cache_.insert(id, file.local);
   return file;
 }
@@ -211,7 +211,7 @@ Result<File> FileTable::create(const File& directory, const std::string& name, F
   std::ignore = intent_->write("");  // If it stays, the next run finds nothing left to do.
   if (!labelled) return propagate(labelled);
 
-  const File file{id, std::make_shared<LocalFile>(std::move(*local))};
+  File file{id, std::make_shared<LocalFile>(std::move(*local))};
   if (file->is_regular()) cache_.insert(id, file.local);
   return file;
 }

@@ -103,7 +103,7 @@ class Host final : public rdma::Verbs {
 
   void add_device(std::string name, Profile profile, std::vector<Port> ports);
   void remove_device(std::string_view name);
-  void set_port(std::string_view device, uint8_t number, rdma::PortState state);
+  void set_port(std::string_view name, uint8_t number, rdma::PortState state);
 
   /// Makes the call that comes after `skipped` others fail; if `lasting`, also every later one of
   /// the same function.
