@@ -53,6 +53,7 @@ class BrickConnection : Immovable {
   }
 
   Buffer allocate(size_t size) { return session_.allocate(size); }
+  bool can_lend(size_t size) { return session_.can_lend(size); }
 
   /// The latest, once open() has succeeded.
   [[nodiscard]] const fs::Greeting& greeting() const { return *greeting_; }

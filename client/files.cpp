@@ -82,11 +82,14 @@ void Files::drop_contents(OpenFile& file) {
   prefetched_bytes_ -= std::exchange(file.contents, {}).size();
 }
 
+Buffer Files::valid_contents(const OpenFile& file) {
+  const bool valid = file.contents_version == file.inode().data_version() &&
+                     file.contents_changes == file.writer->changes_begun();
+  return valid ? file.contents : Buffer();
+}
+
 Task<Result<Buffer>> Files::read(FileRef file, uint64_t offset, uint32_t size) {
-  if (file->contents_version != file->inode().data_version() ||
-      file->contents_changes != file->writer->changes_begun()) {
-    drop_contents(*file);
-  }
+  if (valid_contents(*file).empty()) drop_contents(*file);
   if (const Buffer contents = file->contents; offset < contents.size()) {
     if (offset + size >= contents.size()) drop_contents(*file);
     co_return contents.slice(offset, std::min<uint64_t>(size, contents.size() - offset));
@@ -99,8 +102,8 @@ Task<Result<Buffer>> Files::read(FileRef file, uint64_t offset, uint32_t size) {
   co_return std::move(reply->payload);
 }
 
-Result<> Files::write_behind(const OpenFile& file, uint64_t offset, const Buffer& data) {
-  return file.writer->write_behind(file.standing, offset, data);
+Task<Result<>> Files::write_behind(const FileRef& file, uint64_t offset, Buffer data) {
+  return file->writer->write_behind(file->standing, offset, std::move(data));
 }
 
 Task<Result<>> Files::write_through(FileRef file, uint64_t offset, Buffer data) {

@@ -43,6 +43,12 @@ class Files : Immovable {
   /// Null if no such file is open.
   [[nodiscard]] FileRef find(fs::Handle handle) const;
 
+  /// Whether nothing else in this client has the file open or is changing it.
+  static bool is_sole_opening(const OpenFile& file) { return file.writer.use_count() == 1; }
+
+  /// The whole file, if it came with the opening and still holds.
+  static Buffer valid_contents(const OpenFile& file);
+
   /// The other half: what was written reaches the brick, or the failure is returned.
   static Task<Result<>> flush(FileRef file);
 
@@ -52,10 +58,7 @@ class Files : Immovable {
   /// At most kMaxPayloadBytes, here and below. Short only at the end of the file.
   Task<Result<Buffer>> read(FileRef file, uint64_t offset, uint32_t size);
 
-  /// Returns before the brick has the data. Call wait_for_room() first.
-  static Result<> write_behind(const OpenFile& file, uint64_t offset, const Buffer& data);
-  Task<> wait_for_room() { return writers_.wait_for_room(); }
-
+  static Task<Result<>> write_behind(const FileRef& file, uint64_t offset, Buffer data);
   static Task<Result<>> write_through(FileRef file, uint64_t offset, Buffer data);
 
   /// Atomic across clients. Returns how much was written.

@@ -55,8 +55,8 @@ Result<> Writer::check(Standing standing) const {
   return {};
 }
 
-Result<> Writer::write_behind(Standing standing, uint64_t offset, const Buffer& data) {
-  if (auto allowed = check(standing); !allowed) return allowed;
+Task<Result<>> Writer::write_behind(Standing standing, uint64_t offset, Buffer data) {
+  if (auto allowed = check(standing); !allowed) co_return allowed;
   ++changes_begun_;
   const bool continues = extent_ && extent_->end() == offset;
   if (deferred_ || !continues || data.size() >= kLargeWriteBytes) submit();
@@ -67,7 +67,17 @@ Result<> Writer::write_behind(Standing standing, uint64_t offset, const Buffer& 
     gather(offset, data);
   }
   stream_end_ = offset + data.size();
-  return {};
+  data = {};
+  while (!has_room()) co_await writers_.freed_.wait();
+  co_return {};
+}
+
+// A stream goes no deeper than the link has registered memory for, since the rest would be copied.
+bool Writer::has_room() const {
+  constexpr size_t kNextRequestBytes = kMaxPayloadBytes + 4096;
+  if (writers_.held_bytes_ + writers_.sent_bytes_ >= Writers::kMaxBytes) return false;
+  return !sending_large_ || extent_ || writers_.sent_bytes_ == 0 ||
+         context_.brick.can_lend(kNextRequestBytes);
 }
 
 // One write is never split between two requests, so that it lands whole or not at all.
@@ -79,7 +89,7 @@ void Writer::gather(uint64_t offset, const Buffer& data) {
     const bool streaming = offset > 0 && offset == stream_end_;
     const size_t wanted = streaming ? kMaxPayloadBytes : offset == 0 ? kFirstExtentBytes : 0;
     const size_t room = crowded ? data.size() : std::max(wanted, data.size());
-    extent_ = {offset, streaming ? context_.brick.allocate(room) : Buffer::allocate(room)};
+    extent_ = {offset, context_.brick.allocate(room)};
     writers_.held_bytes_ += room;
     submit_timer_.start(kLongestHold);
   }
@@ -120,6 +130,7 @@ void Writer::submit() {
 
 void Writer::start(fs::Write::Request request, size_t memory_bytes) {
   request.file = inode_->id();
+  sending_large_ = request.payload.size() >= kLargeWriteBytes;
   memory_bytes = std::max(memory_bytes, kLeastChargeBytes);
   writers_.sent_bytes_ += memory_bytes;
   context_.background.spawn(finish(shared_from_this(), std::move(request), memory_bytes));
@@ -227,11 +238,6 @@ std::shared_ptr<Writer> Writers::of(const InodeRef& inode) {
 std::shared_ptr<Writer> Writers::find(FileId id) const {
   const auto found = writers_.find(id);
   return found == writers_.end() ? nullptr : found->second->shared_from_this();
-}
-
-Task<> Writers::wait_for_room() {
-  const auto is_full = [this] { return held_bytes_ + sent_bytes_ >= kMaxBytes; };
-  while (is_full()) co_await freed_.wait();
 }
 
 Task<> Writers::drain(FileId id) {

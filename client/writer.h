@@ -28,8 +28,9 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   [[nodiscard]] const InodeRef& inode() const { return inode_; }
   [[nodiscard]] Standing standing() const { return {failures_, fence_}; }
 
-  /// Returns before the brick has the data.
-  Result<> write_behind(Standing standing, uint64_t offset, const Buffer& data);
+  /// Takes the data at once, and returns when there is room for more rather than when the brick has
+  /// it.
+  Task<Result<>> write_behind(Standing standing, uint64_t offset, Buffer data);
 
   /// Sends a change once the earlier ones that overlap `range` are done, and waits for it.
   template <class Rpc>
@@ -97,6 +98,7 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
 
   [[nodiscard]] bool holding() const { return extent_ || deferred_; }
   [[nodiscard]] Result<> check(Standing standing) const;
+  [[nodiscard]] bool has_room() const;
   void gather(uint64_t offset, const Buffer& data);
   void start(fs::Write::Request request, size_t memory_bytes);
   Task<> finish(std::shared_ptr<Writer> self, fs::Write::Request request, size_t memory_bytes);
@@ -115,6 +117,7 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   Turns turns_;
   uint64_t promised_size_ = 0;  // The end of the furthest write that is not yet answered.
   uint64_t stream_end_ = 0;     // Of the last write, to tell a stream from scattered writes.
+  bool sending_large_ = false;
   uint64_t changes_begun_ = 0;
   uint64_t changes_done_ = 0;
   uint64_t session_ = 0;  // In which the last was done.
@@ -135,9 +138,6 @@ class Writers : Immovable {
   /// It lives for as long as somebody holds it or it has changes under way.
   std::shared_ptr<Writer> of(const InodeRef& inode);
   [[nodiscard]] std::shared_ptr<Writer> find(FileId id) const;
-
-  /// Waits while too much is outstanding.
-  Task<> wait_for_room();
 
   Task<> drain(FileId id);
   Task<> drain_all();

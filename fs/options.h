@@ -31,7 +31,7 @@ struct Options {
   uint32_t rdma_recv_count = 64;
   uint32_t rdma_buffer_bytes = 8 << 10;
   uint32_t rdma_cq_size = 0;
-  uint64_t rdma_bulk_bytes = 4 << 20;
+  uint64_t rdma_bulk_bytes = 5 << 20;
   uint64_t rdma_memory_limit_bytes = 1 << 30;
 
   std::string key_file{kDefaultKeyFile};

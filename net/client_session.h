@@ -69,6 +69,7 @@ class ClientSession : Immovable {
 
   /// Memory for a payload, which the link in use may be able to send without a copy.
   Buffer allocate(size_t size);
+  bool can_lend(size_t size) { return !rdma_.link || rdma_.link->can_lend(size); }
 
   [[nodiscard]] SessionStatus status() const;
 

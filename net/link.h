@@ -57,6 +57,8 @@ struct RdmaDetails {
   uint32_t cq_granted = 0;
   uint32_t credits = 0;
   uint64_t pinned_bytes = 0;
+  /// Large payloads that had to be copied, for want of registered memory.
+  uint64_t bulk_copies = 0;
   /// The largest SEND. A payload of this size goes by READ or WRITE.
   uint32_t message_bytes = 0;
 };
@@ -78,6 +80,9 @@ class Link : Immovable {
 
   /// Memory for a payload: of a kind that this link sends without copying, if it has any to spare.
   virtual Buffer allocate(size_t size) { return Buffer::allocate(size); }
+
+  /// Whether allocate() would give the link's best kind of memory now.
+  virtual bool can_lend(size_t /*size*/) { return true; }
 
   /// For the side that dialled; the other follows it. Only TCP compresses: RDMA is faster than any
   /// compressor, and would lose its way of sending without a copy.

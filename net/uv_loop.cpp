@@ -1,5 +1,6 @@
 #include "net/uv_loop.h"
 
+#include <sched.h>
 #include <uv.h>
 
 #include <cstdlib>
@@ -8,6 +9,9 @@
 
 namespace rdmafs {
 namespace {
+
+constexpr Duration kSpin = 200us;
+constexpr Duration kLongestYield = 1ms;
 
 template <class Handle>
 uv_handle_t* as_handle(Handle* handle) {
@@ -196,7 +200,10 @@ Task<Result<std::vector<SocketAddress>>> UvLoop::resolve(Address address) {
 
 Result<std::unique_ptr<Watch>> UvLoop::watch(int fd, std::function<void()> ready) {
   auto state = std::make_unique<UvWatch::State>();
-  state->ready = std::move(ready);
+  state->ready = [this, ready = std::move(ready)] {
+    note_event();
+    ready();
+  };
   if (const int status = uv_poll_init(&uv_->loop, &state->poll, fd); status != 0) {
     return fail(-status, "cannot watch a descriptor: {}", uv_strerror(status));
   }
@@ -209,8 +216,31 @@ std::unique_ptr<Job> UvLoop::submit(std::function<void()> work, std::function<vo
 
 void UvLoop::deferred_added() {
   uv_idle_start(&uv_->idle, [](uv_idle_t* idle) {
-    if (!owner_of<UvLoop>(idle).run_deferred()) uv_idle_stop(idle);
+    auto& self = owner_of<UvLoop>(idle);
+    if (!self.run_deferred() && !self.spin()) uv_idle_stop(idle);
   });
+}
+
+// Waking a sleeping thread costs as much as a round trip. So while events follow one another
+// closely, the loop polls for the next instead of sleeping.
+void UvLoop::note_event() {
+  const TimePoint time = now();
+  const bool close_behind = time - last_event_ < 2 * kSpin;
+  last_event_ = time;
+  if (!close_behind || time < spin_again_at_) return;
+  spin_until_ = time + kSpin;
+  deferred_added();
+}
+
+// Whoever else wants the processor gets it. If they keep it, the host is busy, and a sleeper that
+// is woken gets back sooner than a spinner that has yielded.
+bool UvLoop::spin() {
+  const TimePoint before = now();
+  if (before >= spin_until_) return false;
+  ::sched_yield();
+  const Duration away = now() - before;
+  if (away > kLongestYield) spin_again_at_ = before + 10 * away;
+  return true;
 }
 
 void UvLoop::deadline_moved() {

@@ -49,6 +49,12 @@ class UvLoop final : public Loop {
   void deferred_added() override;
   void deadline_moved() override;
 
+  void note_event();
+  bool spin();
+
+  TimePoint last_event_;
+  TimePoint spin_until_;
+  TimePoint spin_again_at_;
   std::unique_ptr<Handles> uv_;
   std::mt19937_64 random_{std::random_device()()};
 };

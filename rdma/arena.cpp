@@ -18,15 +18,30 @@ bool Arena::contains(const Buffer& buffer) const {
   return address(buffer) - address(memory_) < memory_.size();
 }
 
+std::optional<size_t> Arena::find_room(size_t pages) const {
+  size_t start = 0;
+  for (const auto& [first, piece] : pieces_) {
+    if (first - start >= pages) return start;
+    start = first + piece.pages;
+  }
+  return page_count() - start >= pages ? std::optional(start) : std::nullopt;
+}
+
+bool Arena::can_lend(size_t size) {
+  const auto start = find_room(pages_for(size));
+  if (!start) return false;
+  const auto trial = pieces_.emplace(*start, Piece{pages_for(size), true}).first;
+  const bool possible = has_reserve();
+  pieces_.erase(trial);
+  return possible;
+}
+
 Buffer Arena::take(size_t size) {
   assert(size > 0);
   const size_t pages = pages_for(size);
-  size_t start = 0;
-  for (const auto& [first, piece] : pieces_) {
-    if (first - start >= pages) break;
-    start = first + piece.pages;
-  }
-  if (page_count() - start < pages) return {};
+  const auto room = find_room(pages);
+  if (!room) return {};
+  const size_t start = *room;
   pieces_.emplace(start, Piece{pages});
   const auto release = [self = shared_from_this(), start](char* /*bytes*/) {
     self->pieces_.erase(start);

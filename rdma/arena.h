@@ -39,6 +39,9 @@ class Arena : public std::enable_shared_from_this<Arena> {
   /// `part` then go back at once.
   bool lend(const Buffer& part);
 
+  /// Whether take() and lend() would both succeed now.
+  [[nodiscard]] bool can_lend(size_t size);
+
   /// Runs whenever a piece has come back.
   std::function<void()> on_release;
 
@@ -48,6 +51,7 @@ class Arena : public std::enable_shared_from_this<Arena> {
     bool lent = false;
   };
 
+  [[nodiscard]] std::optional<size_t> find_room(size_t pages) const;
   [[nodiscard]] bool has_reserve() const;
   [[nodiscard]] size_t page_count() const { return memory_.size() / kPageBytes; }
 

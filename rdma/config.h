@@ -17,7 +17,7 @@ struct Config {
   uint32_t buffer_bytes = 8 << 10;
   /// 0 for one entry per buffer.
   uint32_t cq_size = 0;
-  uint64_t bulk_bytes = 4 << 20;
+  uint64_t bulk_bytes = 5 << 20;
   /// For all links of one Transport together.
   uint64_t memory_limit_bytes = 1 << 30;
 

@@ -28,6 +28,7 @@ Connection::Connection(Context& context, std::unique_ptr<CmId> id, Role role, Ad
 }
 
 Connection::~Connection() {
+  if (awaiting_iwarp_answer_) queues_->qp->set_error_state();  // The Context is ending.
   if (queues_) context_.counters().pinned_bytes -= queues_->sizes.pinned_bytes();
 }
 

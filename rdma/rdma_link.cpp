@@ -53,6 +53,8 @@ class RdmaLink : public Link, public Connection::User {
     return Buffer::allocate(size);
   }
 
+  bool can_lend(size_t size) final { return arena_->can_lend(size); }
+
   [[nodiscard]] Address peer() const final { return path_.peer; }
   [[nodiscard]] std::optional<RdmaDetails> rdma_details() const final { return details_; }
 
@@ -80,7 +82,7 @@ class RdmaLink : public Link, public Connection::User {
 
   /// `payload` in the start of `piece`, as a copy.
   Buffer stage(const Buffer& payload, const Buffer& piece) {
-    ++counters_.bulk_copies;
+    count_copy();
     std::ranges::copy(payload.view(), piece.data());
     return piece.slice(0, payload.size());
   }
@@ -88,7 +90,7 @@ class RdmaLink : public Link, public Connection::User {
   /// Makes a payload that has arrived in the arena fit to be kept for any time.
   Buffer hand_up(Buffer payload) {
     if (arena_->lend(payload)) return payload;
-    ++counters_.bulk_copies;
+    count_copy();
     return Buffer::copy_of(payload.view());
   }
 
@@ -98,6 +100,11 @@ class RdmaLink : public Link, public Connection::User {
   void queue_bulk(Outgoing outgoing) { bulk_.push_back(std::move(outgoing)); }
 
  private:
+  void count_copy() {
+    ++counters_.bulk_copies;
+    ++details_.bulk_copies;
+  }
+
   void fill(Pipe& pipe) final {
     for (bool moved = true; moved;) {
       moved = !bulk_.empty() && start_bulk(pipe, bulk_.front());
@@ -171,10 +178,14 @@ class ClientLink final : public RdmaLink {
     const bool staged = header.has(Header::kBulkPayload) && !arena().contains(request.payload);
     const size_t staged_bytes = staged ? header.payload_bytes : 0;
     const size_t reply_bytes = header.has(Header::kBulkReply) ? header.reply_capacity : 0;
+    // A reply in the reserve has to be copied out, so it rather waits for one that is under way.
+    const bool only_reply = reply_bytes > 0 && staged_bytes == 0;
+    if (only_reply && !arena().can_lend(reply_bytes) && awaits_bulk_reply()) return false;
     Buffer piece;
     if (staged_bytes + reply_bytes > 0) {
       piece = arena().take(staged_bytes + reply_bytes);
       if (piece.empty()) return false;
+      if (only_reply) arena().lend(piece);
     }
     OpenRequest& open = *open_[header.slot];
     if (header.has(Header::kBulkPayload)) {
@@ -187,6 +198,11 @@ class ClientLink final : public RdmaLink {
     header.reply_address = address_of(open.reply_room);
     queue_ready(std::move(request));
     return true;
+  }
+
+  [[nodiscard]] bool awaits_bulk_reply() const {
+    return std::ranges::any_of(open_,
+                               [](const auto& open) { return open && !open->reply_room.empty(); });
   }
 
   void sent(uint16_t slot) override { open_[slot]->sent = true; }

@@ -35,7 +35,8 @@ Json describe(const SessionStatus& brick) {
                     {"cq_requested", rdma->cq_requested},
                     {"cq_granted", rdma->cq_granted},
                     {"credits", rdma->credits},
-                    {"pinned_bytes", rdma->pinned_bytes}};
+                    {"pinned_bytes", rdma->pinned_bytes},
+                    {"bulk_copies", rdma->bulk_copies}};
   }
   return json;
 }

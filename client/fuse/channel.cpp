@@ -109,7 +109,7 @@ void Channel::read_requests() {
 }
 
 bool Channel::read_request() {
-  if (buffer_.empty() || buffer_.shared()) buffer_ = config_.allocate(kRequestBytes);
+  if (buffer_.empty()) buffer_ = config_.allocate(kRequestBytes);
   const ssize_t size = ::read(fuse_session_fd(session_), buffer_.data(), buffer_.size());
   if (size < 0) {
     if (errno == EAGAIN) return false;
@@ -122,7 +122,9 @@ bool Channel::read_request() {
   const fuse_buf request{.size = static_cast<size_t>(size), .mem = buffer_.data()};
   fuse_session_process_buf(session_, &request);
   answering_init() = false;
-  return true;
+  // If a write has kept the buffer, the next is better got later, when others have come back.
+  if (buffer_.shared()) buffer_ = {};
+  return !buffer_.empty();
 }
 
 }  // namespace rdmafs::client::fuse

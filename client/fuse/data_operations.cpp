@@ -15,19 +15,14 @@ Task<Result<>> read_file(Call& call, fuse_ino_t node, size_t size, off_t offset,
 }
 
 /// Returns how much was written.
-Task<Result<uint64_t>> store(Call& call, FileRef file, Buffer data, off_t offset,
-                             fuse_file_info info) {
+Task<Result<uint64_t>> store(FileRef file, Buffer data, off_t offset, fuse_file_info info) {
   const int flags = info.writepage ? 0 : info.flags;
   if ((flags & O_APPEND) != 0) co_return co_await Files::append(file, std::move(data));
   const uint64_t size = data.size();
-  if ((flags & O_DIRECT) != 0) {
-    const auto written = co_await Files::write_through(file, offset, std::move(data));
-    co_return written ? Result<uint64_t>(size) : propagate(written);
-  }
-  co_await files_of(call).wait_for_room();
-  if (call.abandoned()) co_return fail(EINTR);  // Its locks may be gone already.
-  const auto taken = Files::write_behind(*file, offset, data);
-  co_return taken ? Result<uint64_t>(size) : propagate(taken);
+  auto writing = (flags & O_DIRECT) != 0 ? Files::write_through(file, offset, std::move(data))
+                                         : Files::write_behind(file, offset, std::move(data));
+  const auto written = co_await writing;
+  co_return written ? Result<uint64_t>(size) : propagate(written);
 }
 
 // Here the kernel leaves the set-id bits, O_SYNC and its own page cache to us.
@@ -43,7 +38,7 @@ Task<Result<uint64_t>> store_uncached(Call& call, fuse_ino_t node, Buffer data, 
     if (!cleared) co_return propagate(cleared);
     call.adapter.nodes.drop_attributes(node);
   }
-  auto written = co_await store(call, file, std::move(data), offset, info);
+  auto written = co_await store(file, std::move(data), offset, info);
   if (!written) co_return written;
   inode->outdate_data();
   co_await call.adapter.nodes.drop_stale_pages(node);
@@ -58,7 +53,7 @@ Task<Result<>> write_file(Call& call, fuse_ino_t node, Buffer data, off_t offset
   const bool uncached = file->uncached && !info.writepage;
   if (!uncached && !has(info, O_DIRECT)) call.adapter.nodes.note_pages(node);
   auto storing = uncached ? store_uncached(call, node, std::move(data), offset, info)
-                          : store(call, file, std::move(data), offset, info);
+                          : store(file, std::move(data), offset, info);
   const auto written = co_await storing;
   // fcntl has turned O_APPEND on, and the kernel has cached the data where it guessed the end to
   // be.

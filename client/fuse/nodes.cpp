@@ -105,6 +105,14 @@ void Nodes::note_pages(fuse_ino_t number) {
   if (!std::exchange(node.has_pages, true)) node.pages_version = node.inode->data_version();
 }
 
+void Nodes::offer_pages(fuse_ino_t number, const Buffer& contents) {
+  const Node* node = find(number);
+  if (contents.empty() || session_ == nullptr || node == nullptr || node->has_pages) return;
+  note_pages(number);
+  fuse_bufvec pages{.count = 1, .buf = {{.size = contents.size(), .mem = contents.data()}}};
+  fuse_lowlevel_notify_store(session_, number, 0, &pages, {});
+}
+
 void Nodes::drop_attributes(fuse_ino_t number) {
   if (session_ != nullptr) fuse_lowlevel_notify_inval_inode(session_, number, -1, 0);
 }

@@ -65,6 +65,10 @@ class Nodes : Immovable {
   /// Leaves the kernel with nothing older than what the inode knows.
   Task<> catch_up(fuse_ino_t number);
 
+  /// Puts a whole file into the kernel's cache, which saves it asking. That locks pages, so on the
+  /// loop it is safe only while the kernel has the file open nowhere.
+  void offer_pages(fuse_ino_t number, const Buffer& contents);
+
   /// Safe on the loop.
   void drop_attributes(fuse_ino_t number);
 

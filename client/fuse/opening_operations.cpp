@@ -42,6 +42,8 @@ Task<Result<>> open_file(Call& call, fuse_ino_t node, fuse_file_info info) {
     co_return fail(ESTALE);
   }
   co_await call.adapter.nodes.catch_up(node);
+  if (Files::is_sole_opening(**file))
+    call.adapter.nodes.offer_pages(node, Files::valid_contents(**file));
   info = describe_opening(call, **file, info);
   if (!call.reply(fuse_reply_open, &info)) files_of(call).close(*file);
   co_return {};

@@ -14,6 +14,8 @@ namespace {
 /// One request holds a worker and the file's lock for no longer than this takes.
 constexpr uint64_t kMaxCopyBytes = uint64_t{64} << 20;
 
+constexpr size_t kStreamingBytes = size_t{512} << 10;
+
 Result<uint64_t> count_of(ssize_t returned) {
   if (returned < 0) return fail(errno);
   return static_cast<uint64_t>(returned);
@@ -161,6 +163,11 @@ Result<GetSpace::Reply> Contents::handle(const GetSpace::Request& /*request*/) {
 Result<Write::Reply> Contents::handle(const Write::Request& request) {
   return change(request.file, [&](const File& file) -> Result<uint64_t> {
     Result<> done = file->write(request.offset, request.payload.view());
+    if (done && request.payload.size() >= kStreamingBytes) {
+      // The disk works while the rest arrives, and less is left for an fsync or a power cut.
+      ::sync_file_range(file->fd(), static_cast<off_t>(request.offset),
+                        static_cast<off_t>(request.payload.size()), SYNC_FILE_RANGE_WRITE);
+    }
     if (done && request.then) done = file->apply(*request.then);
     if (!done) return propagate(done);
     return request.payload.size();

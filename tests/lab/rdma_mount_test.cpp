@@ -175,6 +175,20 @@ RULES)");
   EXPECT_LT(over_tcp, 64 * kKiB);
 }
 
+TEST_F(Rdma, AStreamIsCopiedOnlyWhenSmallWritesAreMerged) {
+  add_brick();
+  const Mount& a = add_mount("a");
+  const Mount& b = add_mount("b");
+  const auto copies = [&] {
+    return a.status(".bricks[0].rdma.bulk_copies") + b.status(".bricks[0].rdma.bulk_copies");
+  };
+  const std::string before = copies();
+  sh("dd if=/dev/zero of=a/large bs=1M count=16; cat b/large >/dev/null");
+  EXPECT_EQ(copies(), before);
+  sh("dd if=/dev/zero of=a/merged bs=64k count=256");
+  EXPECT_EQ(copies(), before);
+}
+
 TEST_F(Rdma, F1MountsWithACqLargerThanTheAdapterHas) {
   mount_twice("rdma.cq-size=524288");
   EXPECT_EQ(a_->status(".bricks[0].rdma | [.cq_requested, .cq_granted] | @csv"), "524288,32767");

@@ -105,7 +105,7 @@ TEST_F(Verbs, F4ASendThatIsNeverAcknowledgedEndsTheLink) {
 }
 
 TEST_F(Verbs, F5NewcomersGetSmallerPoolsAndThenARefusal) {
-  VerbsRig rig({}, kBrickAddress, {.memory_limit_bytes = 9 << 20});
+  VerbsRig rig({}, kBrickAddress, {.memory_limit_bytes = 10 << 20});
   std::vector<LinkPtr> links;
   Result<> connected;
   while ((connected = rig.connect())) {
@@ -116,7 +116,7 @@ TEST_F(Verbs, F5NewcomersGetSmallerPoolsAndThenARefusal) {
   EXPECT_THAT(connected, FailsSaying("raise its rdma.memory-limit"));
   ASSERT_EQ(links.size(), 2 * 3);
   EXPECT_GT(links[1]->rdma_details()->pinned_bytes, 4 * links[3]->rdma_details()->pinned_bytes);
-  EXPECT_LE(rig.brick_transport->counters().pinned_bytes, 9 << 20);
+  EXPECT_LE(rig.brick_transport->counters().pinned_bytes, 10 << 20);
 }
 
 TEST_F(Verbs, F6WorksThroughOneAdapterOnOneNode) {

@@ -217,7 +217,7 @@ TEST_F(BadClient, F2IsRefusedBeforeAnythingIsAllocated) {
 
 TEST_F(BadClient, CannotMakeTheBrickPinMoreThanItsOptionsSay) {
   ASSERT_THAT(dial([](Greeting& g) { g.buffer_bytes = g.arena_kib = UINT32_MAX; }), Succeeds());
-  EXPECT_LT(brick_host.most_registered_bytes, 7 << 20);
+  EXPECT_LT(brick_host.most_registered_bytes, 8 << 20);
 }
 
 TEST_F(BadClient, LosesItsLinkOverAMalformedMessage) {
@@ -298,7 +298,7 @@ TEST(Diagnosis, LimitsStandBesideWhatIsWanted) {
               testing::IsSupersetOf({FieldsAre("sim0"s, "limits"s, rdma::Verdict::kWarning,
                                                HasSubstr("CQ 131071 (wants 524288)")),
                                      FieldsAre("host"s, "locked memory"s, rdma::Verdict::kWarning,
-                                               HasSubstr("8 MiB (a link wants 37 MiB)"))}));
+                                               HasSubstr("8 MiB (a link wants 38 MiB)"))}));
 }
 
 TEST(Diagnosis, ABrickSaysWhyItCannotListen) {
