@@ -79,7 +79,10 @@ Result<> run(const fs::Brick::Config& config, const Address& listen) {
   ::setenv("UV_THREADPOOL_SIZE", kWorkerThreads, 0);
   const fs::Options options = fs::resolve_options({}, config.settings);
   UvLoop loop;
-  if (auto directed = direct_log(loop.log(), options); !directed) return directed;
+  const auto sink = open_log(options);
+  if (!sink) return propagate(sink);
+  loop.log().set_sink(*sink);
+  loop.log().set_level(options.log_level);
 
   const auto addresses = loop.run(loop.resolve(listen));
   if (!addresses) return propagate(addresses);

@@ -24,13 +24,14 @@ struct MountPlan {
   std::function<void(Log&)> ready;
 };
 
-Task<Result<>> serve(UvLoop& loop, client::Volume& volume, MountPlan plan) {
+Task<Result<>> serve(UvLoop& loop, client::Volume& volume, MountPlan plan,
+                     std::function<void()> mounted) {
   client::fuse::Mount mount(loop, volume, [&] { return status_json(volume, plan.mountpoint); });
   for (const int signal : {SIGTERM, SIGINT, SIGHUP})
     loop.on_signal(signal, [&mount] { mount.end(); });
   auto opened = co_await mount.open(plan.source, plan.mountpoint);
   if (opened) {
-    if (plan.ready) plan.ready(loop.log());
+    mounted();
     co_await mount.serve();
   }
   co_await mount.close();
@@ -44,7 +45,20 @@ Result<> run(const MountPlan& plan) {
   auto key = Key::load(own.key_file);
   if (!key) return propagate(key);
   UvLoop loop;
-  if (auto directed = direct_log(loop.log(), own); !directed) return directed;
+  const auto sink = open_log(own);
+  if (!sink) return propagate(sink);
+  loop.log().set_level(own.log_level);
+  // A mount that fails says only why. What led up to that is for log-level=debug.
+  std::vector<std::pair<LogLevel, std::string>> early;
+  const Log::Sink hold = [&early](LogLevel level, std::string_view line) {
+    early.emplace_back(level, line);
+  };
+  loop.log().set_sink(own.log_level == LogLevel::kDebug ? *sink : hold);
+  const auto mounted = [&] {
+    for (const auto& [level, line] : early) (*sink)(level, line);
+    loop.log().set_sink(*sink);
+    if (plan.ready) plan.ready(loop.log());
+  };
 
   TcpDialer tcp(loop);
   std::optional<rdma::Transport> rdma;
@@ -53,7 +67,7 @@ Result<> run(const MountPlan& plan) {
   };
   client::Volume volume(loop, tcp, {plan.address, std::move(*key), plan.settings, make_rdma});
   Result<> served = loop.run(volume.connect());
-  if (served) served = loop.run(serve(loop, volume, plan));
+  if (served) served = loop.run(serve(loop, volume, plan, mounted));
   const Result<> closed = loop.run(volume.close());
   if (!closed && plan.ready) loop.log().error("{}", closed.error().text());
   if (rdma) loop.run(rdma->drain());

@@ -25,12 +25,8 @@ void prepare_process() {
   ::mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-Result<> direct_log(Log& log, const fs::Options& options) {
-  auto sink = options.log_file.empty() ? stderr_sink() : file_sink(options.log_file);
-  if (!sink) return propagate(sink);
-  log.set_sink(std::move(*sink));
-  log.set_level(options.log_level);
-  return {};
+Result<Log::Sink> open_log(const fs::Options& options) {
+  return options.log_file.empty() ? stderr_sink() : file_sink(options.log_file);
 }
 
 rdma::Config rdma_config(const fs::Options& options) {

@@ -11,8 +11,8 @@ namespace rdmafs::tools {
 /// Sets signals, limits and the allocator up for serving. Call it before any thread starts.
 void prepare_process();
 
-/// Logs to log-file, or else to standard error.
-Result<> direct_log(Log& log, const fs::Options& options);
+/// log-file, or else standard error.
+Result<Log::Sink> open_log(const fs::Options& options);
 
 rdma::Config rdma_config(const fs::Options& options);
 

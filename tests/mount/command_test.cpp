@@ -189,7 +189,7 @@ TEST_F(Commands, AMissingDirectoryIsNamedAndNotMade) {
   add_brick();
   expect_refusal(fmt::format("rdmafs {} absent -o key-file=key", volume()), kFailure,
                  remedied("absent"));
-  expect_no_mount("transport=tcp", kFailure, remedied("absent"), "/vol/absent");
+  expect_no_mount("", kFailure, remedied("absent"), "/vol/absent");
   EXPECT_FALSE(exists("absent") || exists("brick/absent"));
 }
 
