@@ -8,9 +8,8 @@ namespace rdmafs::test {
 namespace {
 
 constexpr size_t kFiles = 200;
-/// For the directory, a range of ids, and batches of closed files, none of which is awaited per
-/// file.
-constexpr size_t kOverhead = kFiles / 4;
+/// For the directory, a range of ids and full batches of closed files.
+constexpr size_t kOverhead = 20;
 
 class Cost : public ClusterTest {
  protected:
@@ -26,10 +25,14 @@ class Cost : public ClusterTest {
     }
   }
 
+  /// Leaves out what timers may have sent meanwhile: closed files go back every 100 ms, held writes
+  /// every 200 ms, and names are checked again every second.
   static size_t requests_for(const Mount& mount, const std::string& command) {
     const size_t before = mount.rpcs();
-    sh(command);
-    return mount.rpcs() - before;
+    const Outcome outcome = run(command);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    const size_t sent = mount.rpcs() - before;
+    return sent - std::min<size_t>(sent, outcome.took / 50ms);
   }
 
   static size_t loopback_bytes() {
