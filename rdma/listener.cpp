@@ -111,7 +111,7 @@ Result<Address> Listener::listen_at(const std::string& host) {
   if (auto heard = (*id)->listen(); !heard) return fail(explain_listen(wanted, heard.code()));
 
   (*id)->handler = [this, host](CmEvent& event) { handle(host, event); };
-  const Address address = (*id)->local_address();
+  Address address = (*id)->local_address();
   ids_.emplace(host, std::move(*id));
   context_.loop().log().info("listening for RDMA on {} at {}", attachment->device, address.text());
   return address;
