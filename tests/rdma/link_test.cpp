@@ -298,7 +298,7 @@ TEST(Diagnosis, LimitsStandBesideWhatIsWanted) {
               testing::IsSupersetOf({FieldsAre("sim0"s, "limits"s, rdma::Verdict::kWarning,
                                                HasSubstr("CQ 131071 (wants 524288)")),
                                      FieldsAre("host"s, "locked memory"s, rdma::Verdict::kWarning,
-                                               HasSubstr("8 MiB (a link wants 38 MiB)"))}));
+                                               HasSubstr("8 MiB (a link wants 38.1 MiB)"))}));
 }
 
 TEST(Diagnosis, ABrickSaysWhyItCannotListen) {
