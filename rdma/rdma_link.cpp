@@ -157,6 +157,7 @@ class ClientLink final : public RdmaLink {
   struct OpenRequest {
     Buffer payload;
     Buffer reply_room;
+    bool room_is_lent = false;
     bool sent = false;
   };
 
@@ -178,16 +179,16 @@ class ClientLink final : public RdmaLink {
     const bool staged = header.has(Header::kBulkPayload) && !arena().contains(request.payload);
     const size_t staged_bytes = staged ? header.payload_bytes : 0;
     const size_t reply_bytes = header.has(Header::kBulkReply) ? header.reply_capacity : 0;
-    // A reply in the reserve has to be copied out, so it rather waits for one that is under way.
+    // A reply in the reserve has to be copied out, so it rather waits for lent room to come back.
     const bool only_reply = reply_bytes > 0 && staged_bytes == 0;
-    if (only_reply && !arena().can_lend(reply_bytes) && awaits_bulk_reply()) return false;
+    if (only_reply && !arena().can_lend(reply_bytes) && expects_lent_room()) return false;
     Buffer piece;
     if (staged_bytes + reply_bytes > 0) {
       piece = arena().take(staged_bytes + reply_bytes);
       if (piece.empty()) return false;
-      if (only_reply) arena().lend(piece);
     }
     OpenRequest& open = *open_[header.slot];
+    open.room_is_lent = only_reply && arena().lend(piece);
     if (header.has(Header::kBulkPayload)) {
       open.payload = std::move(request.payload);
       if (staged) open.payload = stage(open.payload, piece.slice(reply_bytes, staged_bytes));
@@ -200,9 +201,8 @@ class ClientLink final : public RdmaLink {
     return true;
   }
 
-  [[nodiscard]] bool awaits_bulk_reply() const {
-    return std::ranges::any_of(open_,
-                               [](const auto& open) { return open && !open->reply_room.empty(); });
+  [[nodiscard]] bool expects_lent_room() const {
+    return std::ranges::any_of(open_, [](const auto& open) { return open && open->room_is_lent; });
   }
 
   void sent(uint16_t slot) override { open_[slot]->sent = true; }

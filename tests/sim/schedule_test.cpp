@@ -158,6 +158,8 @@ TEST(Schedules, EveryCallRunsOnceAndRdmaComesBack) {
   }
 }
 
+TEST(Schedules, BulkRepliesShareAnArenaTooSmallToLend) { Schedule(5345).run(); }
+
 TEST(Schedules, ASeedReplaysExactly) {
   for (uint64_t seed = 1; seed <= 5; ++seed) {
     const uint64_t digest = Schedule(seed).run();
