@@ -11,6 +11,10 @@ constexpr int kLevel = 1;
 constexpr size_t kSmallestBytes = 1024;
 constexpr unsigned kMostSkipped = 16;
 
+/// So nothing much above gigabit Ethernet is compressed. A faster link looks slow whenever its
+/// hosts are short of processors, which compressing would only make worse.
+constexpr double kFastestBelieved = 300e6;
+
 /// The kernel counts busy time in ticks of up to 10 ms. A window closes after many of those, or
 /// once so much has passed in fewer that the link is plainly fast.
 constexpr Duration kWindowTime = 100ms;
@@ -70,8 +74,7 @@ std::optional<Buffer> Compressor::compress(const Buffer& payload, Compression mo
   }
   last_skipped_ = 0;
   if (payload.size() >= LinkSpeed::kTellingBytes) {
-    // Zeros compress many times faster than text, and must not talk a fast link into trying.
-    const double measured = std::min(rate(payload.size(), loop_.now() - start), 1e9);
+    const double measured = std::min(rate(payload.size(), loop_.now() - start), kFastestBelieved);
     bytes_per_second_ += (measured - bytes_per_second_) / 8;
   }
   return room.slice(0, size);
