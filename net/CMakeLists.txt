@@ -27,6 +27,8 @@ add_library(rdmafs_net STATIC
   small_file.cpp
   tcp.cpp
   tcp_link.cpp
+  understudy.cpp
+  uv_jobs.cpp
   uv_loop.cpp)
 target_include_directories(rdmafs_net PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(rdmafs_net

@@ -50,8 +50,14 @@ class Loop : Immovable {
   /// Makes `fd` non-blocking, and calls `ready` on each turn in which it is readable or has failed.
   virtual Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> ready) = 0;
 
-  /// Runs `work` on another thread, then `done` on this one.
+  /// Runs `work`, which may block without stopping the loop, and then `done` from the loop.
   virtual std::unique_ptr<Job> submit(std::function<void()> work, std::function<void()> done) = 0;
+
+  /// Likewise, for work that nobody is waiting for and that must hold nothing else up.
+  virtual std::unique_ptr<Job> submit_chore(std::function<void()> work,
+                                            std::function<void()> done) {
+    return submit(std::move(work), std::move(done));
+  }
 
   Log& log() { return log_; }
 

@@ -5,7 +5,8 @@
 
 #include <cstdlib>
 #include <list>
-#include <mutex>
+
+#include "net/uv_jobs.h"
 
 namespace rdmafs {
 namespace {
@@ -60,46 +61,6 @@ class UvWatch final : public Watch {
   State* state_;
 };
 
-class UvJob final : public Job {
- public:
-  UvJob(uv_loop_t* loop, std::function<void()> work, std::function<void()> done)
-      : state_(std::make_shared<State>()) {
-    state_->work = std::move(work);
-    state_->done = std::move(done);
-    state_->request.data = state_.get();
-    state_->self = state_;
-    uv_queue_work(loop, &state_->request, run, finish);
-  }
-
-  ~UvJob() override {
-    const std::lock_guard lock(state_->working);
-    state_->withdrawn = true;
-  }
-
- private:
-  struct State {
-    uv_work_t request{};
-    std::function<void()> work;
-    std::function<void()> done;
-    std::mutex working;
-    bool withdrawn = false;
-    std::shared_ptr<State> self;
-  };
-
-  static void run(uv_work_t* request) {
-    auto& state = owner_of<State>(request);
-    const std::lock_guard lock(state.working);
-    if (!state.withdrawn) state.work();
-  }
-
-  static void finish(uv_work_t* request, int /*status*/) {
-    const auto state = std::move(owner_of<State>(request).self);
-    if (!state->withdrawn) state->done();
-  }
-
-  std::shared_ptr<State> state_;
-};
-
 struct Lookup {
   explicit Lookup(Loop& loop) : finished(loop) { request.data = this; }
 
@@ -125,8 +86,9 @@ struct Signal {
   std::function<void()> callback;
 };
 
-Task<> stop_after(Task<> task, uv_loop_t* loop) {
+Task<> stop_after(Task<> task, uv_loop_t* loop, bool* finished) {
   co_await task;
+  *finished = true;
   uv_stop(loop);
 }
 
@@ -136,22 +98,23 @@ struct UvLoop::Handles {
   uv_loop_t loop{};
   uv_idle_t idle{};  // Active while callbacks are deferred, which keeps the loop from sleeping.
   uv_timer_t timer{};
-  uv_async_t keep_alive{};
+  uv_async_t wake{};  // Also keeps the loop alive.
   std::list<Signal> signals;
+  UvJobs jobs{&loop};
 };
 
 UvLoop::UvLoop() : uv_(std::make_unique<Handles>()) {
   if (uv_loop_init(&uv_->loop) != 0) std::abort();  // The process began with no spare descriptor.
   uv_idle_init(&uv_->loop, &uv_->idle);
   uv_timer_init(&uv_->loop, &uv_->timer);
-  uv_async_init(&uv_->loop, &uv_->keep_alive, nullptr);
+  uv_async_init(&uv_->loop, &uv_->wake, nullptr);
   uv_->idle.data = uv_->timer.data = this;
 }
 
 UvLoop::~UvLoop() {
   uv_close(as_handle(&uv_->idle), nullptr);
   uv_close(as_handle(&uv_->timer), nullptr);
-  uv_close(as_handle(&uv_->keep_alive), nullptr);
+  uv_close(as_handle(&uv_->wake), nullptr);
   for (Signal& signal : uv_->signals) uv_close(as_handle(&signal.handle), nullptr);
   uv_run(&uv_->loop, UV_RUN_DEFAULT);
   uv_loop_close(&uv_->loop);
@@ -159,8 +122,26 @@ UvLoop::~UvLoop() {
 
 void UvLoop::run(Task<> task) {
   Scope scope(*this);
-  scope.spawn(stop_after(std::move(task), &uv_->loop));
-  uv_run(&uv_->loop, UV_RUN_DEFAULT);
+  finished_ = false;
+  scope.spawn(stop_after(std::move(task), &uv_->loop, &finished_));
+  while (turn()) {
+    if (!uv_->jobs.holding()) continue;
+    uv_->jobs.run_held();
+    uv_update_time(&uv_->loop);
+    run_deferred();
+  }
+  uv_->jobs.release_held();
+}
+
+// What an event has set going runs at once, rather than after another poll.
+bool UvLoop::turn() {
+  uv_run(&uv_->loop, finished_ ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+  if (!finished_) run_deferred();
+  return !finished_;
+}
+
+void UvLoop::run_lone_jobs_in_place() {
+  uv_->jobs.hold_lone_jobs([this] { return turn(); }, [this] { uv_async_send(&uv_->wake); });
 }
 
 void UvLoop::on_signal(int signal, std::function<void()> callback) {
@@ -211,13 +192,19 @@ Result<std::unique_ptr<Watch>> UvLoop::watch(int fd, std::function<void()> ready
 }
 
 std::unique_ptr<Job> UvLoop::submit(std::function<void()> work, std::function<void()> done) {
-  return std::make_unique<UvJob>(&uv_->loop, std::move(work), std::move(done));
+  auto job = uv_->jobs.submit(std::move(work), std::move(done));
+  if (uv_->jobs.holding()) deferred_added();
+  return job;
+}
+
+std::unique_ptr<Job> UvLoop::submit_chore(std::function<void()> work, std::function<void()> done) {
+  return uv_->jobs.submit_chore(std::move(work), std::move(done));
 }
 
 void UvLoop::deferred_added() {
   uv_idle_start(&uv_->idle, [](uv_idle_t* idle) {
     auto& self = owner_of<UvLoop>(idle);
-    if (!self.run_deferred() && !self.spin()) uv_idle_stop(idle);
+    if (!self.run_deferred() && !self.uv_->jobs.holding() && !self.spin()) uv_idle_stop(idle);
   });
 }
 

@@ -29,6 +29,11 @@ class UvLoop final : public Loop {
     return std::move(*result);
   }
 
+  /// From now on, a job that has no other beside it runs on the thread that called run(), which
+  /// saves waking two threads. If it lasts, another thread takes the loop over within 2 ms, so
+  /// nothing on the loop may depend on which thread it is on.
+  void run_lone_jobs_in_place();
+
   /// Calls `callback` from the loop whenever the process gets `signal`.
   void on_signal(int signal, std::function<void()> callback);
 
@@ -42,6 +47,8 @@ class UvLoop final : public Loop {
   uint64_t random() override { return random_(); }
   Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> ready) override;
   std::unique_ptr<Job> submit(std::function<void()> work, std::function<void()> done) override;
+  std::unique_ptr<Job> submit_chore(std::function<void()> work,
+                                    std::function<void()> done) override;
 
  private:
   struct Handles;
@@ -49,9 +56,11 @@ class UvLoop final : public Loop {
   void deferred_added() override;
   void deadline_moved() override;
 
+  bool turn();
   void note_event();
   bool spin();
 
+  bool finished_ = false;
   TimePoint last_event_;
   TimePoint spin_until_;
   TimePoint spin_again_at_;

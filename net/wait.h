@@ -71,7 +71,7 @@ inline Task<> sleep_for(Loop& loop, Duration delay) {
   co_await never.wait_until(deadline);
 }
 
-/// Runs `work`, which may block, on another thread, and returns what it returns. It may refer to
+/// Runs `work`, which may block, beside the loop, and returns what it returns. It may refer to
 /// the caller's locals: cancelling the caller waits for work that has begun.
 template <class Work>
 Task<std::invoke_result_t<Work&>> offload(Loop& loop, Work work) {
@@ -80,6 +80,13 @@ Task<std::invoke_result_t<Work&>> offload(Loop& loop, Work work) {
   const auto job = loop.submit([&] { result.emplace(work()); }, [&] { done.notify_all(); });
   co_await done.wait();
   co_return std::move(*result);
+}
+
+/// Like offload(), for work that no request is waiting for.
+inline Task<> offload_chore(Loop& loop, std::function<void()> work) {
+  Condition done(loop);
+  const auto job = loop.submit_chore(std::move(work), [&] { done.notify_all(); });
+  co_await done.wait();
 }
 
 }  // namespace rdmafs

@@ -79,6 +79,7 @@ Result<> run(const fs::Brick::Config& config, const Address& listen) {
   ::setenv("UV_THREADPOOL_SIZE", kWorkerThreads, 0);
   const fs::Options options = fs::resolve_options({}, config.settings);
   UvLoop loop;
+  loop.run_lone_jobs_in_place();
   const auto sink = open_log(options);
   if (!sink) return propagate(sink);
   loop.log().set_sink(*sink);
