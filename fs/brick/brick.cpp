@@ -53,16 +53,15 @@ Task<> Brick::tidy() {
     const bool sweep = loop_.now() >= next_sweep;
     if (sweep) next_sweep = loop_.now() + kSweepInterval;
     auto files = std::exchange(unpinned_, {});
-    const auto work = [&] {
+    const std::function<void()> work = [&] {
       for (OpenFiles::Unpinned& file : files) {
         file.to_close.reset();
         if (file.orphan != FileId::kNone) store_->tree.reap(file.orphan);
       }
       store_->files.dispose();
       if (sweep) store_->files.close_idle();
-      return true;
     };
-    co_await offload(loop_, work);
+    co_await offload_chore(loop_, work);
   }
 }
 
