@@ -108,13 +108,18 @@ Result<LocalFile> FileTable::open_indexed(FileId id) {
   const FilePtr held = open_files_.held(id);
   auto fd =
       held ? check_fd(::fcntl(held->fd(), F_DUPFD_CLOEXEC, 0)) : handle->open(directory_.top());
-  // Some filesystems have other words than ESTALE for an inode that is being freed.
-  if (!fd) return fail(fd.code() == ENOENT || fd.code() == ENOMEM ? ESTALE : fd.code());
+  if (!fd) return propagate(fd);
 
   LocalFile file(std::move(*fd));
-  struct stat status{};
-  if (!held && ::fstat(file.fd(), &status) == 0 && status.st_nlink == 0) return fail(ESTALE);
-  if (auto opened = file.open_for_io(); !opened) return propagate(opened);
+  const auto status = file.status();
+  if (!status) return propagate(status);
+  if (!held && status->st_nlink == 0) return fail(ESTALE);
+  // A path through /proc costs several times as much, but no handle leads to a file with no name.
+  const auto reopen = [&](int flags) {
+    return held ? check_fd(::open(file.proc_path().c_str(), flags | O_CLOEXEC))
+                : handle->open(directory_.top(), flags);
+  };
+  if (auto opened = file.open_for_io(status->st_mode, reopen); !opened) return propagate(opened);
   const auto labelled = file.read_id();
   if (!labelled) return propagate(labelled);
   if (*labelled != id || (file.is_directory() && id != FileId::kRoot && !lies_inside(file))) {
@@ -152,7 +157,9 @@ Result<FileId> FileTable::identify(const LocalFile& file) {
   if (!handle) return propagate(handle);
   // On a filesystem that folds case, other spellings lead there too.
   if (handle->bytes == private_handle_) return fail(EPERM);
-  auto id = file.read_id();
+  const auto status = file.status();
+  const auto seen = status ? sighting_of(*status) : std::nullopt;
+  auto id = seen ? seen->id : file.read_id();
   if (!id) return id;
   const auto indexed = index_->find(*id);
   if (indexed && indexed->bytes == handle->bytes) return id;
@@ -271,20 +278,31 @@ Result<Attributes> FileTable::changed(const File& file) {
   return describe(file, count_change(file.id));
 }
 
+std::optional<SightingCache::Sighting> FileTable::sighting_of(const struct stat& status) {
+  const auto seen = sightings_.find(status.st_ino);
+  const bool holds =
+      seen && seen->ctime == Time::from(status.st_ctim) && seen->change == counter(seen->id);
+  return holds ? seen : std::nullopt;
+}
+
 Result<Attributes> FileTable::describe(const File& file, uint64_t change) {
-  auto attributes = file->attributes();
-  if (!attributes) return attributes;
+  const auto status = file->status();
+  if (!status) return propagate(status);
+  Attributes attributes = to_attributes(*status);
   if (open_files_.is_orphan(file.id)) {
-    attributes->links = 0;
-  } else if (attributes->links == 0) {
+    attributes.links = 0;
+  } else if (attributes.links == 0) {
     return fail(ESTALE);
   }
-  sightings_.put(
-      {number(attributes->id), file.id, change, attributes->ctime, attributes->xattr_kinds});
-  attributes->id = file.id;
-  attributes->change = ledger_.first_change() + change;
-  if (file.id == FileId::kRoot && attributes->links > 2)
-    --attributes->links;  // For the private directory.
+  const auto seen = sighting_of(*status);
+  const auto kinds = seen && seen->id == file.id ? seen->xattr_kinds : file->xattr_kinds();
+  if (!kinds) return propagate(kinds);
+  sightings_.put({status->st_ino, file.id, change, attributes.ctime, *kinds});
+  attributes.id = file.id;
+  attributes.change = ledger_.first_change() + change;
+  attributes.xattr_kinds = *kinds;
+  if (file.id == FileId::kRoot && attributes.links > 2)
+    --attributes.links;  // For the private directory.
   return attributes;
 }
 

@@ -79,6 +79,8 @@ class FileTable : Immovable {
   Result<FileId> settle_identity(const LocalFile& file, const DiskHandle& handle);
   Result<> label(const LocalFile& file, FileId id);
 
+  /// What was last learnt of the file, if it has not changed since.
+  std::optional<SightingCache::Sighting> sighting_of(const struct stat& status);
   Result<Attributes> describe(const File& file, uint64_t change);
   std::atomic<uint64_t>& counter(FileId id) { return changes_[number(id) % changes_.size()]; }
 

@@ -40,12 +40,15 @@ Result<DiskHandle> DiskHandle::of(int fd) {
   return handle;
 }
 
-Result<Fd> DiskHandle::open(int any_on_filesystem) const {
+Result<Fd> DiskHandle::open(int any_on_filesystem, int flags) const {
   if (bytes.empty()) return fail(ESTALE);
   HandleSpace space;
   space.get()->handle_type = static_cast<uint8_t>(bytes.front());
   space.get()->handle_bytes = bytes.copy(space.bytes(), MAX_HANDLE_SZ, 1);
-  return check_fd(::open_by_handle_at(any_on_filesystem, space.get(), O_PATH | O_CLOEXEC));
+  auto fd = check_fd(::open_by_handle_at(any_on_filesystem, space.get(), flags | O_CLOEXEC));
+  // Some filesystems have other words than ESTALE for an inode that is being freed.
+  if (fd.code() == ENOENT || fd.code() == ENOMEM) return fail(ESTALE);
+  return fd;
 }
 
 Result<std::unique_ptr<IdIndex>> IdIndex::open(const std::string& path) {

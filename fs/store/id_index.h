@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -27,8 +29,8 @@ struct DiskHandle {
 
   static Result<DiskHandle> of(int fd);
 
-  /// Gives an O_PATH descriptor, or ESTALE if the inode is gone.
-  [[nodiscard]] Result<Fd> open(int any_on_filesystem) const;
+  /// Fails with ESTALE if the inode is gone. Use O_PATH until the file's type is known.
+  [[nodiscard]] Result<Fd> open(int any_on_filesystem, int flags = O_PATH) const;
 };
 
 /// A map from ids to handles, in LMDB. It is only a hint: its users check what it says, and can

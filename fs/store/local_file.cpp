@@ -47,23 +47,18 @@ Result<LocalFile> LocalFile::at(int directory, const std::string& name) {
   return LocalFile(std::move(*fd));
 }
 
-Result<> LocalFile::open_for_io() {
-  struct stat status{};
-  if (::fstat(fd(), &status) != 0) return fail(errno);
-  if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return {};
+Result<> LocalFile::open_for_io(mode_t mode, const std::function<Result<Fd>(int)>& reopen) {
+  if (!S_ISREG(mode) && !S_ISDIR(mode)) return {};
 
   // With O_NOATIME a read of cached data never waits for the journal.
-  const auto reopen = [&](int access) {
-    return check_fd(::open(proc_path().c_str(), access | O_NOATIME | O_CLOEXEC));
-  };
-  auto opened = reopen(S_ISREG(status.st_mode) ? O_RDWR : O_RDONLY);
+  auto opened = reopen((S_ISREG(mode) ? O_RDWR : O_RDONLY) | O_NOATIME);
   if (opened.code() == EROFS || opened.code() == EPERM || opened.code() == ETXTBSY) {
     write_error_ = opened.code();
-    opened = reopen(O_RDONLY);
+    opened = reopen(O_RDONLY | O_NOATIME);
   }
   if (!opened) return propagate(opened);
   fd_ = std::move(*opened);
-  opened_as_ = status.st_mode & S_IFMT;
+  opened_as_ = mode & S_IFMT;
   return {};
 }
 
@@ -78,16 +73,28 @@ Result<> LocalFile::check_writable() const {
 }
 
 Result<Attributes> LocalFile::attributes() const {
-  struct stat status{};
-  if (::fstat(fd(), &status) != 0) return fail(errno);
-  const auto names = xattr_names();
-  if (!names && names.code() != E2BIG) return propagate(names);
-  Attributes attributes = to_attributes(status);
-  if (!names) attributes.xattr_kinds = UINT8_MAX;  // Too many to list.
-  for (const std::string& name : names.value_or(std::vector<std::string>())) {
-    attributes.xattr_kinds |= xattr_kind(name);
-  }
+  const auto found = status();
+  if (!found) return propagate(found);
+  const auto kinds = xattr_kinds();
+  if (!kinds) return propagate(kinds);
+  Attributes attributes = to_attributes(*found);
+  attributes.xattr_kinds = *kinds;
   return attributes;
+}
+
+Result<struct stat> LocalFile::status() const {
+  struct stat found{};
+  if (::fstat(fd(), &found) != 0) return fail(errno);
+  return found;
+}
+
+Result<uint8_t> LocalFile::xattr_kinds() const {
+  const auto names = xattr_names();
+  if (names.code() == E2BIG) return uint8_t{UINT8_MAX};  // Too many to list.
+  if (!names) return propagate(names);
+  uint8_t kinds = 0;
+  for (const std::string& name : *names) kinds |= xattr_kind(name);
+  return kinds;
 }
 
 // In this order: a new size moves the times, and a new owner clears the set-id bits.

@@ -30,8 +30,9 @@ class LocalFile {
   /// `name` must be a single component.
   static Result<LocalFile> at(int directory, const std::string& name);
 
-  /// Opens a regular file or a directory for I/O, and leaves any other as it is.
-  Result<> open_for_io();
+  /// Opens a regular file or a directory for I/O, and leaves any other as it is. `mode` is the
+  /// file's, and `reopen` opens this very file with the flags given.
+  Result<> open_for_io(mode_t mode, const std::function<Result<Fd>(int)>& reopen);
 
   [[nodiscard]] int fd() const { return fd_.get(); }
   [[nodiscard]] bool is_regular() const { return opened_as_ == S_IFREG; }
@@ -43,6 +44,8 @@ class LocalFile {
 
   /// All but the change counter, with the local inode number in place of the id.
   [[nodiscard]] Result<Attributes> attributes() const;
+  [[nodiscard]] Result<struct stat> status() const;
+  [[nodiscard]] Result<uint8_t> xattr_kinds() const;
   [[nodiscard]] Result<> apply(const AttributeChanges& changes) const;
 
   /// Fewer bytes than asked for only at the end of the file.
