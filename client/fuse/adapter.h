@@ -90,6 +90,13 @@ inline FileRef file_of(Call& call, const fuse_file_info& info) {
   return files_of(call).find(info.fh);
 }
 
+/// What a write by an ordinary user leaves of a mode. Empty if that is all of it.
+inline std::optional<uint32_t> without_set_id(uint32_t mode) {
+  const uint32_t set_id = S_ISUID | ((mode & S_IXGRP) != 0 ? S_ISGID : 0);
+  if ((mode & set_id) == 0) return std::nullopt;
+  return mode & ~set_id;
+}
+
 inline NewFile new_file(const Call& call, mode_t mode) {
   return {mode, call.caller.umask, call.caller.uid, call.caller.gid};
 }

@@ -41,7 +41,12 @@ fs::AttributeChanges to_changes(const struct stat& values, int which) {
 Task<Result<>> set_attributes(Call& call, fuse_ino_t node, struct stat values, int which,
                               fuse_file_info info) {
   const InodeRef inode = inode_of(call, node);
-  const fs::AttributeChanges changes = to_changes(values, which);
+  fs::AttributeChanges changes = to_changes(values, which);
+  // The brick's kernel drops set-id bits for a new owner, and for the empty change that ours sends
+  // before a write or an allocation. It keeps them when root truncates.
+  if (call.drops_set_id && changes.size && !changes.mode) {
+    changes.mode = without_set_id(metadata_of(call).view(*inode).attributes.mode);
+  }
   const FileRef through = changes.size ? file_of(call, info) : nullptr;
   const auto done = co_await metadata_of(call).set(inode, changes, through);
   co_return done ? reply_attributes(call, *inode) : done;

@@ -38,7 +38,11 @@ std::optional<bool> is_being_killed(pid_t thread) {
 }  // namespace
 
 Call::Call(Adapter& owner, fuse_req_t request, TimePoint now)
-    : adapter(owner), caller(*fuse_req_ctx(request)), since(now), request_(request) {}
+    : adapter(owner),
+      caller(*fuse_req_ctx(request)),
+      since(now),
+      drops_set_id(owner.channel->drops_set_id()),
+      request_(request) {}
 
 bool Call::in_group(gid_t gid) const {
   if (gid == caller.gid || request_ == nullptr) return gid == caller.gid;

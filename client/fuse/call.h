@@ -37,6 +37,8 @@ class Call : Immovable {
   Adapter& adapter;
   const fuse_ctx caller;
   const TimePoint since;
+  /// A write or a change of attributes that is to cost the file its set-id bits.
+  const bool drops_set_id;
 
   /// The caller got a signal, or is gone. Only a wait for a lock ends because of that.
   bool interrupted = false;

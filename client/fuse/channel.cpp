@@ -48,21 +48,23 @@ bool& answering_init() {
 }
 
 #if FUSE_VERSION < FUSE_MAKE_VERSION(3, 17)
-// This libfuse never passes PARALLEL_DIROPS on, and without it lookups in one directory queue up
-// in the kernel. So the bit is set in the reply to INIT, on its way out.
-void allow_parallel_lookups(fuse_session* session) {
+// This libfuse never passes PARALLEL_DIROPS on, without which lookups in one directory queue up in
+// the kernel, and does not know HANDLE_KILLPRIV_V2. So the bits are set in the reply to INIT, on
+// its way out.
+void amend_init_reply(fuse_session* session) {
   fuse_custom_io io{};
   io.read = [](int fd, void* into, size_t size, void*) { return ::read(fd, into, size); };
   io.writev = [](int fd, iovec* parts, int count, void*) {
     if (answering_init() && count == 2) {
-      static_cast<fuse_init_out*>(parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+      static_cast<fuse_init_out*>(parts[1].iov_base)->flags |=
+          FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2;
     }
     return ::writev(fd, parts, count);
   };
   fuse_session_custom_io(session, &io, fuse_session_fd(session));
 }
 #else
-void allow_parallel_lookups(fuse_session* /*session*/) {}
+void amend_init_reply(fuse_session* /*session*/) {}
 #endif
 
 }  // namespace
@@ -84,7 +86,7 @@ Result<std::unique_ptr<Channel>> Channel::mount(Loop& loop, Config config) {
         EPERM, "cannot mount on {}: {}; run as root, or install fuse3 and own the directory",
         channel->config_.mountpoint, last_complaint().empty() ? "not permitted" : last_complaint());
   }
-  allow_parallel_lookups(session);
+  amend_init_reply(session);
   auto watch =
       loop.watch(fuse_session_fd(session), [self = channel.get()] { self->read_requests(); });
   if (!watch) return propagate(watch);
@@ -101,6 +103,16 @@ Channel::~Channel() {
 Buffer Channel::keep(const char* bytes, size_t size) const {
   if (size < kWorthKeepingBytes) return Buffer::copy_of({bytes, size});
   return buffer_.slice(bytes - buffer_.data(), size);
+}
+
+bool Channel::drops_set_id() const {
+  const auto* header = reinterpret_cast<const fuse_in_header*>(buffer_.data());
+  if (header->opcode == FUSE_WRITE) {
+    return (reinterpret_cast<const fuse_write_in*>(header + 1)->write_flags &
+            FUSE_WRITE_KILL_SUIDGID) != 0;
+  }
+  return header->opcode == FUSE_SETATTR &&
+         (reinterpret_cast<const fuse_setattr_in*>(header + 1)->valid & FATTR_KILL_SUIDGID) != 0;
 }
 
 void Channel::read_requests() {

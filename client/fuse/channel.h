@@ -36,6 +36,9 @@ class Channel : Immovable {
   /// Keeps bytes of the request that is being handled beyond its callback.
   [[nodiscard]] Buffer keep(const char* bytes, size_t size) const;
 
+  /// Whether that request is to cost the file its set-id bits, which libfuse does not pass on.
+  [[nodiscard]] bool drops_set_id() const;
+
  private:
   void read_requests();
   bool read_request();

@@ -25,19 +25,18 @@ Task<Result<uint64_t>> store(FileRef file, Buffer data, off_t offset, fuse_file_
   co_return written ? Result<uint64_t>(size) : propagate(written);
 }
 
-// Here the kernel leaves the set-id bits, O_SYNC and its own page cache to us.
+Task<Result<>> drop_set_id(Call& call, fuse_ino_t node, InodeRef inode) {
+  const fs::AttributeChanges changes{.mode = without_set_id(inode->attributes().mode)};
+  auto dropped = co_await call.adapter.volume.metadata().set(inode, changes);
+  call.adapter.nodes.drop_attributes(node);
+  co_return dropped;
+}
+
+// Here the kernel leaves O_SYNC and its own page cache to us.
 Task<Result<uint64_t>> store_uncached(Call& call, fuse_ino_t node, Buffer data, off_t offset,
                                       fuse_file_info info) {
   const FileRef file = file_of(call, info);
   const InodeRef inode = file->writer->inode();
-  const uint32_t mode = inode->attributes().mode;
-  const uint32_t set_id = S_ISUID | ((mode & S_IXGRP) != 0 ? S_ISGID : 0);
-  if (call.caller.uid != 0 && (mode & set_id) != 0) {
-    const fs::AttributeChanges changes{.mode = mode & ~set_id};
-    const auto cleared = co_await call.adapter.volume.metadata().set(inode, changes);
-    if (!cleared) co_return propagate(cleared);
-    call.adapter.nodes.drop_attributes(node);
-  }
   auto written = co_await store(file, std::move(data), offset, info);
   if (!written) co_return written;
   inode->outdate_data();
@@ -52,6 +51,13 @@ Task<Result<>> write_file(Call& call, fuse_ino_t node, Buffer data, off_t offset
   const FileRef file = file_of(call, info);
   const bool uncached = file->uncached && !info.writepage;
   if (!uncached && !has(info, O_DIRECT)) call.adapter.nodes.note_pages(node);
+  const InodeRef inode = file->writer->inode();
+  // Kernels before 5.2 do not mark an uncached write.
+  const bool unprivileged = call.drops_set_id || (uncached && call.caller.uid != 0);
+  if (unprivileged && without_set_id(inode->attributes().mode)) {
+    auto dropped = co_await drop_set_id(call, node, inode);
+    if (!dropped) co_return dropped;
+  }
   auto storing = uncached ? store_uncached(call, node, std::move(data), offset, info)
                           : store(file, std::move(data), offset, info);
   const auto written = co_await storing;

@@ -16,13 +16,17 @@ constexpr size_t kReadAheadBytes = size_t{4} << 20;
 
 void initialise(void* userdata, fuse_conn_info* connection) {
   // Left out on purpose: the write-back cache, under which the kernel ignores sizes that other
-  // clients have changed; AUTO_INVAL_DATA, which goes by mtime; and ATOMIC_O_TRUNC and
-  // HANDLE_KILLPRIV, with which it would leave set-id bits to us.
+  // clients have changed; AUTO_INVAL_DATA, which goes by mtime; and ATOMIC_O_TRUNC and the first
+  // HANDLE_KILLPRIV, with which it would leave set-id bits to us without saying when they go.
   constexpr unsigned kWanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_POSIX_LOCKS |
                                FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL |
                                FUSE_CAP_DONT_MASK | FUSE_CAP_PARALLEL_DIROPS |
                                FUSE_CAP_CACHE_SYMLINKS;
   connection->want = kWanted & connection->capable;
+#ifdef FUSE_CAP_HANDLE_KILLPRIV_V2
+  // Without it, the kernel asks for the file's capabilities before every write.
+  connection->want |= FUSE_CAP_HANDLE_KILLPRIV_V2 & connection->capable;
+#endif
   connection->max_write = kMaxPayloadBytes;
   connection->max_background = 2 * kMaxSlots;
   connection->congestion_threshold = 3 * kMaxSlots / 2;

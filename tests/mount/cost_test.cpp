@@ -64,6 +64,15 @@ TEST_F(Cost, SmallWritesAreGatheredAndADirectIoIsOneRequest) {
       210U);
 }
 
+TEST_F(Cost, ADirectWriteIsOneRequestFromTheKernel) {
+  const std::string io = fmt::format("/proc/{}/io", add_mount("a").process().pid());
+  if (in_lab() || !exists(io)) GTEST_SKIP() << "the mount's answers cannot be counted here";
+  const auto answers = [&] { return std::stoul(sh("awk '/^syscw/ { print $2 }' " + io)); };
+  const size_t before = answers();
+  sh("dd if=/dev/zero of=a/file bs=4k count=400 oflag=direct");
+  EXPECT_LT(answers() - before, 600U);
+}
+
 TEST_F(Cost, AFileThatNobodyElseChangedIsReadFromTheCache) {
   const Mount& mount = add_mount("a");
   write_file("a/file", random_bytes(8 * kMiB));

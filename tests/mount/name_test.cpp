@@ -194,6 +194,31 @@ TEST_F(Permissions, SetIdBitsAreInheritedAndDropped) {
   EXPECT_EQ(sh("stat -c %a b/{written,cut,emptied,given,kept} | xargs"), "777 777 777 777 6777");
 }
 
+TEST_F(Permissions, EveryKindOfWriteDropsSetIdBits) {
+  for (const std::string change :
+       {"dd if=/dev/zero of=a/f bs=1 count=1 conv=notrunc",
+        "dd if=/dev/zero of=a/f bs=4k count=1 conv=notrunc oflag=direct", "fallocate -l 8k a/f"}) {
+    SCOPED_TRACE(change);
+    // After a first write, the kernel remembers that the file has no such bits.
+    sh("rm -f a/f; echo x >a/f; chmod 6777 a/f");
+    sh(change);
+    EXPECT_EQ(sh("stat -c %a a/f brick/f | xargs"), "6777 6777");
+    EXPECT_TRUE(may(1000, change));
+    EXPECT_EQ(sh("stat -c %a brick/f"), "777");
+    EXPECT_EQ(sh("stat -c %a a/f"), "777");
+  }
+}
+
+TEST_F(Permissions, AWriteDropsCapabilitiesThatAnotherClientGave) {
+  const Fd file = open_file("a/f", O_WRONLY | O_CREAT);
+  write_all(file, "x");
+  must(fsync(file.get()));
+  sh("setfattr -n security.capability -v 0x0100000200200000000000000000000000000000 b/f");
+  write_all(file, "y");
+  must(fsync(file.get()));
+  EXPECT_NE(run("getfattr -n security.capability brick/f").status, 0);
+}
+
 TEST_F(Permissions, AclsGrantAccessAndAreInherited) {
   sh("echo secret >a/file; chmod 600 a/file; setfacl -m u:1000:r a/file");
   EXPECT_EQ(stat_of("a/file").st_mode, S_IFREG | 0640U);
