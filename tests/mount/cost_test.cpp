@@ -55,6 +55,15 @@ TEST_F(Cost, ReadingAListedFileTakesOneRequestAndAStatNone) {
   sh("cat brick/tree/* | cmp - all");
 }
 
+TEST_F(Cost, ComingBackToExpiredNamesListsThemAgain) {
+  make_small_files("brick/tree");
+  const Mount& mount = add_mount("a");
+  sh("ls -l a/tree; sleep 1.1");
+  const std::string files = fmt::format("tree/{{0..{}}}", kFiles - 1);  // A glob would list them.
+  EXPECT_LE(requests_for(mount, "cat a/" + files + " >all"), kFiles + 2 * kOverhead);
+  sh("cat brick/" + files + " | cmp - all");
+}
+
 TEST_F(Cost, SmallWritesAreGatheredAndADirectIoIsOneRequest) {
   const Mount& mount = add_mount("a");
   EXPECT_LE(requests_for(mount, "dd if=/dev/zero of=a/file bs=4k count=2048"), 64U);

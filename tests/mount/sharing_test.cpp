@@ -133,6 +133,23 @@ TEST_F(Sharing, ANameThatTheOtherJustDeletedCanBeMadeAgain) {
   }
 }
 
+TEST_F(Sharing, GoingThroughExpiredNamesHidesNoChange) {
+  make_files("a/d", 10);
+  sh("ls -l b/d; sleep 1.1");
+  for (int n = 0; n < 5; ++n) stat_of("b/d/" + std::to_string(n));  // This lists them again.
+  write_file("a/d/5", "changed");
+  write_file("a/d/new", "new");
+  must(rename("a/d/new", "a/d/6"));
+  write_file("a/d/new", "newer");
+  must(unlink("a/d/7"));
+  must(unlink("a/d/8"));
+  EXPECT_EQ(read_file("b/d/5"), "changed");
+  EXPECT_EQ(read_file("b/d/new"), "newer");
+  EXPECT_EQ(run("mkdir b/d/7").status, 0);
+  EXPECT_EQ(read_file("b/d/6"), "new");
+  EXPECT_EQ(errno_from([] { read_file("b/d/8"); }), ENOENT);
+}
+
 TEST_F(Sharing, ARemovalActsOnWhatTheNameNowMeans) {
   sh("echo old >a/file; cat b/file; echo new >a/next; mv a/next a/file");
   must(rename("b/file", "b/moved"));
