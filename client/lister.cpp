@@ -6,9 +6,9 @@ namespace rdmafs::client {
 namespace {
 
 constexpr size_t kLevelsKept = 32;
-constexpr size_t kFetchedAhead = 4;
+constexpr size_t kFetchedAhead = 8;
 /// Each holds at most one batch of entries.
-constexpr size_t kListingsKept = 32;
+constexpr size_t kListingsKept = 8 * kFetchedAhead;
 constexpr size_t kRevisitsKept = 32;
 /// Listing this much of a directory, by its size, costs about as much as one lookup.
 constexpr uint64_t kBytesPerLookup = 2048;
@@ -50,10 +50,15 @@ void Lister::look_ahead_of(const Inode& directory) {
   if (place == unvisited.end()) return;
   unvisited.erase(unvisited.begin(), place + 1);
 
+  const auto is_ahead = [this](FileId id) {
+    return std::ranges::any_of(
+        ahead_, [id](const auto& listing) { return listing->directory()->id() == id; });
+  };
+  // Requests that leave together wake the brick once, so wait until those fetched are nearly used.
+  if (unvisited.size() > 1 && is_ahead(unvisited[0]) && is_ahead(unvisited[1])) return;
   for (size_t n = 0; n < std::min(kFetchedAhead, unvisited.size()); ++n) {
     const InodeRef next = context_.inodes.find(unvisited[n]);
-    const auto is_next = [&](const auto& listing) { return listing->directory() == next; };
-    if (!next || std::ranges::any_of(ahead_, is_next)) continue;
+    if (!next || is_ahead(next->id())) continue;
     if (ahead_.size() == kListingsKept) ahead_.pop_front();
     context_.background.spawn(
         fetch_ahead(ahead_.emplace_back(std::make_shared<Listing>(context_, next))));

@@ -55,6 +55,20 @@ TEST_F(Cost, ReadingAListedFileTakesOneRequestAndAStatNone) {
   sh("cat brick/tree/* | cmp - all");
 }
 
+TEST_F(Cost, AWalkFetchesDirectoriesAheadInBursts) {
+  sh("mkdir -p brick/tree/{1..30}");
+  const Mount& mount = add_mount("a", "entry-timeout=600,attribute-timeout=600");
+  sh("ls -U a/tree >order");
+  const auto requests_to_list = [&](const std::string& lines) {
+    const size_t before = mount.rpcs();
+    sh("cd a/tree; ls -U $(sed -n " + lines + "p ../../order)");
+    return mount.rpcs() - before;
+  };
+  EXPECT_EQ(requests_to_list("1"), 1U + 8);
+  EXPECT_EQ(requests_to_list("2,7"), 0U);
+  EXPECT_EQ(requests_to_list("8,30"), 30U - 9);
+}
+
 TEST_F(Cost, ComingBackToExpiredNamesListsThemAgain) {
   make_small_files("brick/tree");
   const Mount& mount = add_mount("a");
