@@ -1,5 +1,5 @@
 add_library(rdmafs_client STATIC
-  brick_connection.cpp
+  file_data.cpp
   files.cpp
   handle_pool.cpp
   inode.cpp
@@ -8,7 +8,6 @@ add_library(rdmafs_client STATIC
   locks.cpp
   metadata.cpp
   names.cpp
-  turns.cpp
   volume.cpp
   writer.cpp)
 target_link_libraries(rdmafs_client PUBLIC rdmafs_fs)

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "client/brick_connection.h"
 #include "client/handle_pool.h"
 #include "client/inode.h"
+#include "fs/volume_connection.h"
 #include "net/scope.h"
 
 namespace rdmafs::client {
@@ -11,7 +11,9 @@ namespace rdmafs::client {
 struct Context {
   Loop& loop;
   const fs::Options& options;
-  BrickConnection& brick;
+  fs::VolumeConnection& volume;
+  /// Group 0.
+  fs::GroupConnection& tree;
   InodeTable& inodes;
   HandlePool& handles;
   /// For work that outlives the call that started it.

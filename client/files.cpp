@@ -26,7 +26,7 @@ Task<Result<FileRef>> Files::open(InodeRef inode, bool writable, Prefetch prefet
     if (prefetch == Prefetch::kIfChanged) request.cached = inode->expected_change();
   }
   const uint64_t changes = writer->changes_begun();
-  auto opened = co_await context_.brick.call<fs::Open>(request);
+  auto opened = co_await context_.tree.call<fs::Open>(request);
   if (!opened) co_return propagate(opened);
   inode->update(opened->attributes, context_.loop.now());
   inode->revalidate();
@@ -96,10 +96,7 @@ Task<Result<Buffer>> Files::read(FileRef file, uint64_t offset, uint32_t size) {
   }
   const Range range{offset, offset + size};
   if (!file->writer->idle()) co_await file->writer->drain(range);
-  const fs::Read::Request request{file->inode().id(), offset, size};
-  auto reply = co_await context_.brick.call<fs::Read>(request);
-  if (!reply) co_return propagate(reply);
-  co_return std::move(reply->payload);
+  co_return co_await file->writer->data().read(offset, size);
 }
 
 Task<Result<>> Files::write_behind(const FileRef& file, uint64_t offset, Buffer data) {
@@ -139,7 +136,7 @@ Task<Result<>> Files::allocate(FileRef file, uint32_t flags, uint64_t offset, ui
 Task<Result<uint64_t>> Files::seek(FileRef file, uint64_t offset, bool hole) {
   co_await file->writer->drain();
   const fs::Seek::Request request{file->inode().id(), offset, hole};
-  const auto found = co_await context_.brick.call<fs::Seek>(request);
+  const auto found = co_await context_.tree.call<fs::Seek>(request);
   if (!found) co_return propagate(found);
   co_return found->offset;
 }

@@ -19,7 +19,7 @@ void HandlePool::flush() {
 
 Task<> HandlePool::send(fs::Release::Request request) {
   // It cannot fail, and a new session starts without these handles anyway.
-  [[maybe_unused]] const auto released = co_await brick_.call<fs::Release>(std::move(request));
+  [[maybe_unused]] const auto released = co_await tree_.call<fs::Release>(std::move(request));
 }
 
 }  // namespace rdmafs::client

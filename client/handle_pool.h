@@ -1,14 +1,14 @@
 #pragma once
 
-#include "client/brick_connection.h"
+#include "fs/group_connection.h"
 
 namespace rdmafs::client {
 
 /// Hands out handles, and gives them back to the brick in batches that nobody waits for.
 class HandlePool : Immovable {
  public:
-  HandlePool(Loop& loop, BrickConnection& brick)
-      : brick_(brick), timer_(loop, [this] { flush(); }), releases_(loop) {}
+  HandlePool(Loop& loop, fs::GroupConnection& tree)
+      : tree_(tree), timer_(loop, [this] { flush(); }), releases_(loop) {}
 
   fs::Handle take() { return ++last_; }
   void release(fs::Handle handle);
@@ -19,7 +19,7 @@ class HandlePool : Immovable {
  private:
   Task<> send(fs::Release::Request request);
 
-  BrickConnection& brick_;
+  fs::GroupConnection& tree_;
   fs::Handle last_ = 0;
   fs::Release::Request batch_;
   Timer timer_;

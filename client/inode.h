@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "client/unsynced.h"
 #include "fs/types.h"
 #include "net/loop.h"
 
@@ -55,8 +56,7 @@ class Inode : Immovable {
   /// For a directory: rises whenever this client starts or finishes changing its names.
   uint32_t edits = 0;
 
-  /// The brick's boot token when it took writes that have not been synced, or else 0.
-  fs::BootToken unsynced_under = 0;
+  Unsynced unsynced;
   /// Such writes may have been lost while the file was not open. Only an fsync cares.
   bool lost_while_closed = false;
 

@@ -17,9 +17,9 @@ Task<Result<>> Listing::reach(size_t index) {
 Task<Result<>> Listing::fetch() {
   const uint32_t edits = directory_->edits;
   const fs::ListNames::Request request{directory_->id(), *next_};
-  const auto reply = co_await context_.brick.call<fs::ListNames>(request);
-  const bool position_lost = request.position != 0 && session_ != context_.brick.session_number();
-  session_ = context_.brick.session_number();
+  const auto reply = co_await context_.tree.call<fs::ListNames>(request);
+  const bool position_lost = request.position != 0 && term_ != context_.tree.term();
+  term_ = context_.tree.term();
   if (position_lost) {
     for (const Entry& entry : entries_) known_.insert(entry.name);
     next_ = 0;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "client/context.h"
-#include "client/turns.h"
+#include "net/turns.h"
 
 namespace rdmafs::client {
 
@@ -55,8 +55,8 @@ class Listing : Immovable {
 
   std::vector<Entry> entries_;
   std::optional<uint64_t> next_ = 0;
-  uint64_t session_ = 0;                   // To which next_ belongs.
-  std::unordered_set<std::string> known_;  // Filled only when a new session forces a second pass.
+  uint64_t term_ = 0;                      // To which next_ belongs.
+  std::unordered_set<std::string> known_;  // Filled only when a new term forces a second pass.
   bool begun_ = false;
 
   std::vector<fs::Attributes> batch_;  // Of the last entries.

@@ -106,20 +106,20 @@ Task<Result<fs::Lock::Reply>> Locks::ask_once(Locked& state, FileRef file,
   co_await turn.wait();
 
   const fs::LockSet before = lock.mode == LockMode::kShared ? state.held : fs::LockSet();
-  const uint64_t session = context_.brick.session_number();
+  const uint64_t term = context_.tree.term();
   if (!testing) weaken(state.held, lock);
-  const BrickConnection::Allowed allowed = [&] {
+  const fs::GroupConnection::Allowed allowed = [&] {
     return lock.mode == LockMode::kUnlocked ||
            file->standing.fence == file->writer->standing().fence;
   };
-  auto reply = co_await context_.brick.call<fs::Lock>(request, allowed);
+  auto reply = co_await context_.tree.call<fs::Lock>(request, allowed);
   if (testing) co_return reply;
   if (reply && !reply->too_early && !reply->conflict) {
     state.held.apply({.lock = lock});
     state.owners[{lock.family, lock.owner}] = file->handle;
   } else if (lock.mode == LockMode::kShared && state.held != before) {
-    // The owner still counts on its exclusive lock, which a new session was not asked to keep.
-    if (session == context_.brick.session_number()) {
+    // The owner still counts on its exclusive lock, which a new term was not asked to keep.
+    if (term == context_.tree.term()) {
       state.held = before;
     } else {
       state.writer->raise_fence();

@@ -17,7 +17,7 @@ Task<Result<>> Metadata::refresh(InodeRef inode) {
 
 Task<Result<>> Metadata::reload(InodeRef inode) {
   const fs::GetAttributes::Request request{inode->id()};
-  const auto attributes = co_await context_.brick.call<fs::GetAttributes>(request);
+  const auto attributes = co_await context_.tree.call<fs::GetAttributes>(request);
   if (!attributes) co_return propagate(attributes);
   inode->update(*attributes, context_.loop.now());
   inode->revalidate();
@@ -37,13 +37,13 @@ Task<Result<>> Metadata::set(InodeRef inode, fs::AttributeChanges changes, FileR
 Task<Result<>> Metadata::sync(InodeRef inode) {
   if (inode->gone()) co_return {};
   const fs::Sync::Request request{inode->id()};
-  const auto synced = co_await context_.brick.call<fs::Sync>(request);
+  const auto synced = co_await context_.tree.call<fs::Sync>(request);
   co_return without_value(synced);
 }
 
 Task<Result<std::string>> Metadata::read_link(InodeRef inode) {
   const fs::ReadLink::Request request{inode->id()};
-  const auto target = co_await context_.brick.call<fs::ReadLink>(request);
+  const auto target = co_await context_.tree.call<fs::ReadLink>(request);
   if (!target) co_return propagate(target);
   co_return std::string(target->payload.view());
 }
@@ -57,7 +57,7 @@ Task<Result<Buffer>> Metadata::get_xattr(InodeRef inode, std::optional<std::stri
     co_return name ? Result<Buffer>(fail(ENODATA)) : Buffer();
   }
   const fs::GetXattr::Request request{inode->id(), std::move(name)};
-  auto value = co_await context_.brick.call<fs::GetXattr>(request);
+  auto value = co_await context_.tree.call<fs::GetXattr>(request);
   if (!value) co_return propagate(value);
   co_return std::move(value->payload);
 }
@@ -73,8 +73,6 @@ Task<Result<>> Metadata::set_xattr(InodeRef inode, std::string name, Buffer valu
   co_return without_value(done);
 }
 
-Task<Result<fs::GetSpace::Reply>> Metadata::space() {
-  return context_.brick.call<fs::GetSpace>({});
-}
+Task<Result<fs::GetSpace::Reply>> Metadata::space() { return context_.tree.call<fs::GetSpace>({}); }
 
 }  // namespace rdmafs::client

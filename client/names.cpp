@@ -23,7 +23,7 @@ bool too_long(const std::string& name) { return name.size() > NAME_MAX; }
 Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle handle) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
   const fs::Lookup::Request request{{parent->id(), name}, handle};
-  const auto found = co_await context_.brick.call<fs::Lookup>(request);
+  const auto found = co_await context_.tree.call<fs::Lookup>(request);
   if (!found) {
     context_.inodes.forget_name(parent->id(), name);
     co_return propagate(found);
@@ -59,7 +59,7 @@ Task<Result<FileId>> Names::take_id() {
   co_await turn.wait();
   if (ids_.count == 0) {
     const fs::GrantIds::Request request;
-    const auto granted = co_await context_.brick.call<fs::GrantIds>(request);
+    const auto granted = co_await context_.tree.call<fs::GrantIds>(request);
     if (!granted) co_return propagate(granted);
     if (granted->count == 0) co_return malformed();
     ids_ = *granted;
@@ -84,7 +84,7 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
     const auto id = co_await take_id();
     if (!id) co_return propagate(id);
     request.file = *id;
-    const auto made = co_await context_.brick.call<fs::Create>(request);
+    const auto made = co_await context_.tree.call<fs::Create>(request);
     if (made.code() == fs::Create::kIdTaken) {
       ids_ = {};  // The rest of the range may be taken too, by files copied into the brick.
       continue;
@@ -102,7 +102,7 @@ Task<Result<>> Names::link(InodeRef file, InodeRef parent, std::string name) {
   const Editing editing(*parent);
   co_await writers_.drain(file->id());
   const fs::HardLink::Request request{file->id(), {parent->id(), name}};
-  const auto linked = co_await context_.brick.call<fs::HardLink>(request);
+  const auto linked = co_await context_.tree.call<fs::HardLink>(request);
   if (!linked) co_return propagate(linked);
   parent->update_after_own_change(linked->parent);
   file->update_after_own_change(linked->file);
@@ -127,7 +127,7 @@ Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) 
   context_.handles.flush();
   const fs::Remove::Request request{
       {parent->id(), name}, (*file)->id(), directory, (*file)->attributes().links};
-  const auto removed = co_await context_.brick.call<fs::Remove>(request);
+  const auto removed = co_await context_.tree.call<fs::Remove>(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!removed) co_return propagate(removed);
   parent->update_after_own_change(removed->parent);
@@ -148,7 +148,7 @@ Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_par
 
   const fs::Rename::Request request{
       {parent->id(), name}, {new_parent->id(), new_name}, (*file)->id(), mode};
-  const auto renamed = co_await context_.brick.call<fs::Rename>(request);
+  const auto renamed = co_await context_.tree.call<fs::Rename>(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!renamed) co_return propagate(renamed);
   parent->update_after_own_change(renamed->from_parent);

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "client/context.h"
-#include "client/turns.h"
 #include "client/writer.h"
+#include "net/turns.h"
 
 namespace rdmafs::client {
 

@@ -15,14 +15,17 @@ Task<bool> drained(Writers& writers) {
 
 }  // namespace
 
-Volume::Volume(Loop& loop, Dialer& tcp, Config config)
+Volume::Volume(Loop& loop, const fs::Network& network, Config config)
     : config_(std::move(config)),
       inodes_(loop),
-      brick_(loop, tcp, config_.address.brick, config_.key, {random_token(), config_.address.name},
-             {.restore = [this] { return restore(); },
-              .notice = [this](const Frame& frame) { locks_.handle_notice(frame); }}),
-      handles_(loop, brick_),
-      context_{loop, options_, brick_, inodes_, handles_, background_},
+      bricks_(loop, network,
+              {.volume = config_.address.name,
+               .settings = config_.settings,
+               .restore = [this] { return restore(); },
+               .notice = [this](const Frame& frame) { locks_.handle_notice(frame); },
+               .redefined = [this] { take_options(); }}),
+      handles_(loop, bricks_.tree()),
+      context_{loop, bricks_.options(), bricks_, bricks_.tree(), inodes_, handles_, background_},
       writers_(context_),
       names_(context_, writers_),
       metadata_(context_, writers_),
@@ -32,29 +35,40 @@ Volume::Volume(Loop& loop, Dialer& tcp, Config config)
       background_(loop) {}
 
 Task<Result<>> Volume::connect() {
-  auto opened = co_await brick_.open();
+  auto opened = co_await bricks_.open(config_.address.servers(options()));
   if (!opened) co_return opened;
-  options_ = fs::resolve_options(brick_.greeting().settings, config_.settings);
-  inodes_.set_attribute_timeout(options_.attribute_timeout);
-
-  LinkPolicy policy{.fallback = options_.fallback, .compression = options_.compression};
-  if (options_.transport == fs::Transport::kRdma && config_.make_rdma_dialer) {
-    policy.rdma = config_.make_rdma_dialer(options_);
-  }
-  auto started = co_await brick_.start(policy);
-  if (!started) co_return started;
+  auto settled = co_await bricks_.settle();
+  if (!settled) co_return settled;
 
   auto search = find_top();
   auto found = co_await within(context_.loop, kFirstAnswerLimit, std::move(search));
   if (found) co_return std::move(*found);
+  const fs::GroupConnection& tree = bricks_.tree();
+  if (!tree.is_up())
+    co_return fail(EHOSTDOWN, "the volume's first group is away: {}", tree.trouble());
   co_return fail(ETIMEDOUT,
                  "the brick at {} let us in but serves nothing; check its disk and its log",
-                 config_.address.brick.text());
+                 tree.server()->member().address.text());
+}
+
+void Volume::take_options() {
+  inodes_.set_attribute_timeout(options().attribute_timeout);
+  if (changed_) changed_();
+}
+
+std::vector<Volume::BrickStatus> Volume::status() const {
+  std::vector<BrickStatus> all;
+  for (const fs::Member& member : bricks_.definition().bricks()) {
+    const fs::BrickConnection& brick = *bricks_.brick(member.id);
+    const bool serving = brick.is_up() && brick.greeting()->news.serving;
+    all.push_back({brick.status(), *bricks_.definition().group_of(member.id), serving});
+  }
+  return all;
 }
 
 Task<Result<>> Volume::find_top() {
   const fs::GetAttributes::Request request{FileId::kRoot};
-  const auto root = co_await brick_.call<fs::GetAttributes>(request);
+  const auto root = co_await bricks_.tree().call<fs::GetAttributes>(request);
   if (!root) co_return propagate(root, "cannot read the volume's top directory");
   InodeRef top = inodes_.intern(*root, context_.loop.now());
   for (const std::string& name : config_.address.subdirectory) {
@@ -71,43 +85,53 @@ Task<Result<>> Volume::find_top() {
   co_return {};
 }
 
-Task<> Volume::restore() {
+Task<uint64_t> Volume::restore() {
   inodes_.expire_all();
   const auto kept = co_await reclaim();
-  if (kept.code() != ENOLCK) co_return;
+  if (kept.code() != ENOLCK) co_return kept ? kept->memory : 0;
   locks_.lose_all();
-  [[maybe_unused]] const auto without_locks = co_await reclaim();
+  const auto without_locks = co_await reclaim();
+  co_return without_locks ? without_locks->memory : 0;
 }
 
-// If the session is lost again meanwhile, so is this work, and restore() will run anew.
-Task<Result<>> Volume::reclaim() {
+// If the term ends meanwhile, so does this work, and restore() will run anew.
+Task<Result<fs::Reclaim::Reply>> Volume::reclaim() {
   std::vector<fs::Reclaim::Item> items;
   locks_.list_held(items);
   files_.list_held(items);
   std::span rest(items);
-  do {
+  while (true) {
     const auto batch = rest.first(std::min(rest.size(), fs::Reclaim::kMaxItems));
     rest = rest.subspan(batch.size());
     const std::string encoded = encode(std::vector(batch.begin(), batch.end()));
     const fs::Reclaim::Request request{rest.empty(), Buffer::copy_of(encoded)};
-    const auto reply = co_await brick_.call_once<fs::Reclaim>(request);
-    if (!reply) co_return propagate(reply);
-  } while (!rest.empty());
-  co_return {};
+    const uint64_t term = bricks_.tree().term();
+    auto reply = co_await bricks_.tree().call_once<fs::Reclaim>(request);
+    if (term != bricks_.tree().term()) co_return fail(kMayHaveRun);
+    if (!reply || rest.empty()) co_return reply;
+  }
+}
+
+std::optional<std::string> Volume::absence() {
+  for (size_t index = 0; index < group_count(); ++index) {
+    if (!bricks_.group(index)->is_up()) return bricks_.group(index)->trouble();
+  }
+  return std::nullopt;
 }
 
 Task<Result<>> Volume::close() {
-  std::optional<bool> done;
-  do {
+  std::optional<std::string> away;
+  while (!away) {
     auto draining = drained(writers_);
-    const auto outcome = co_await within(context_.loop, kCloseLimit, std::move(draining));
-    done = outcome;
-  } while (!done && brick_.status().link != LinkInUse::kDown);
+    const auto done = co_await within(context_.loop, kCloseLimit, std::move(draining));
+    if (done) break;
+    away = absence();
+  }
   background_.cancel();
-  co_await brick_.close();
-  if (done) co_return {};
-  co_return fail(EIO, "the brick at {} is away, so writes to files that were still open are lost",
-                 config_.address.brick.text());
+  co_await bricks_.close();
+  if (!away) co_return {};
+  co_return fail(EIO, "a brick is away, so writes to files that were still open are lost: {}",
+                 *away);
 }
 
 }  // namespace rdmafs::client

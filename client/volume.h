@@ -18,15 +18,12 @@ class Volume : Immovable {
  public:
   struct Config {
     fs::VolumeAddress address;
-    Key key;
     /// The client's own, which override the volume's.
     std::vector<fs::Setting> settings;
-    /// Called at most once, when the options are known and ask for RDMA. The dialer must outlive
-    /// the Volume.
-    std::function<Dialer*(const fs::Options&)> make_rdma_dialer;
   };
 
-  Volume(Loop& loop, Dialer& tcp, Config config);
+  /// The network must outlive the Volume.
+  Volume(Loop& loop, const fs::Network& network, Config config);
 
   /// Joins the volume and finds the directory that the address names. It fails rather than waits.
   Task<Result<>> connect();
@@ -42,22 +39,32 @@ class Volume : Immovable {
   Lister& lister() { return lister_; }
 
   /// Memory for data that is to be written, which may then travel without a copy.
-  Buffer allocate(size_t size) { return brick_.allocate(size); }
+  Buffer allocate(size_t size) { return bricks_.tree().allocate(size); }
 
   [[nodiscard]] const std::string& name() const { return config_.address.name; }
   [[nodiscard]] const InodeRef& top() const { return top_; }
-  [[nodiscard]] const fs::Options& options() const { return options_; }
-  [[nodiscard]] std::vector<SessionStatus> status() const { return {brick_.status()}; }
+  [[nodiscard]] const fs::Options& options() const { return bricks_.options(); }
+  [[nodiscard]] size_t group_count() const { return bricks_.definition().groups.size(); }
+  /// Sets what to call when the options or the groups may have changed.
+  void on_change(std::function<void()> callback) { changed_ = std::move(callback); }
+  struct BrickStatus {
+    SessionStatus session;
+    fs::GroupIndex group = 0;
+    bool serving = false;
+  };
+  [[nodiscard]] std::vector<BrickStatus> status() const;
 
  private:
   Task<Result<>> find_top();
-  Task<> restore();
-  Task<Result<>> reclaim();
+  void take_options();
+  Task<uint64_t> restore();
+  Task<Result<fs::Reclaim::Reply>> reclaim();
+  [[nodiscard]] std::optional<std::string> absence();
 
   const Config config_;
-  fs::Options options_;
+  std::function<void()> changed_;
   InodeTable inodes_;
-  BrickConnection brick_;
+  fs::VolumeConnection bricks_;
   HandlePool handles_;
   const Context context_;
   Writers writers_;

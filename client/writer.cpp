@@ -38,13 +38,11 @@ Writer::Writer(Writers& writers, InodeRef inode)
     : writers_(writers),
       context_(writers.context_),
       inode_(std::move(inode)),
+      data_(context_, *inode_),
       submit_timer_(context_.loop, [this] { submit(); }),
       turns_(context_.loop) {
   writers_.writers_[inode_->id()] = this;
-  if (inode_->unsynced_under != 0 && inode_->unsynced_under != context_.brick.greeting().boot) {
-    inode_->lost_while_closed = true;
-    inode_->unsynced_under = 0;
-  }
+  if (hears_of_loss()) inode_->lost_while_closed = true;
 }
 
 Writer::~Writer() { writers_.writers_.erase(inode_->id()); }
@@ -73,11 +71,13 @@ Task<Result<>> Writer::write_behind(Standing standing, uint64_t offset, Buffer d
 }
 
 // A stream goes no deeper than the link has registered memory for, since the rest would be copied.
+// A striped one is copied in any case, and needs depth for all of its links.
 bool Writer::has_room() const {
   constexpr size_t kNextRequestBytes = kMaxPayloadBytes + 4096;
+  if (turns_.empty()) return true;  // Files that wait for a brick must not hold up the rest.
   if (writers_.held_bytes_ + writers_.sent_bytes_ >= Writers::kMaxBytes) return false;
   return !sending_large_ || extent_ || writers_.sent_bytes_ == 0 ||
-         context_.brick.can_lend(kNextRequestBytes);
+         context_.tree.can_lend(kNextRequestBytes);
 }
 
 // One write is never split between two requests, so that it lands whole or not at all.
@@ -89,7 +89,7 @@ void Writer::gather(uint64_t offset, const Buffer& data) {
     const bool streaming = offset > 0 && offset == stream_end_;
     const size_t wanted = streaming ? kMaxPayloadBytes : offset == 0 ? kFirstExtentBytes : 0;
     const size_t room = crowded ? data.size() : std::max(wanted, data.size());
-    extent_ = {offset, context_.brick.allocate(room)};
+    extent_ = {offset, data_.allocate(offset, room)};
     writers_.held_bytes_ += room;
     submit_timer_.start(kLongestHold);
   }
@@ -130,7 +130,8 @@ void Writer::submit() {
 
 void Writer::start(fs::Write::Request request, size_t memory_bytes) {
   request.file = inode_->id();
-  sending_large_ = request.payload.size() >= kLargeWriteBytes;
+  sending_large_ = request.payload.size() >= kLargeWriteBytes &&
+                   data_.seems_plain(request.offset, request.payload.size());
   memory_bytes = std::max(memory_bytes, kLeastChargeBytes);
   writers_.sent_bytes_ += memory_bytes;
   context_.background.spawn(finish(shared_from_this(), std::move(request), memory_bytes));
@@ -156,9 +157,7 @@ Task<> Writer::drain(Range range) {
 Task<Result<>> Writer::flush(Standing standing) {
   newborn_ = false;
   co_await drain();
-  if (inode_->unsynced_under != 0 && session_ != context_.brick.session_number()) {
-    note_boot(context_.brick.greeting().boot);
-  }
+  if (hears_of_loss()) note_failure(lost_writes());
   co_return standing.failures == failures_ ? Result<>() : fail(failure_);
 }
 
@@ -166,14 +165,15 @@ Task<Result<>> Writer::sync(Standing* standing, bool data_only) {
   co_await drain();
   const uint64_t covered = changes_done_;
   const fs::Sync::Request request{inode_->id(), data_only};
-  const auto synced = co_await context_.brick.call<fs::Sync>(request);
+  const auto synced = co_await context_.tree.call<fs::Sync>(request);
   if (!synced) {
     note_failure(synced.error());
   } else {
-    note_boot(synced->boot);
+    note_boot({0, synced->boot});
+    for (const fs::GroupBoot& object : synced->objects) note_boot(object);
     if (std::exchange(inode_->lost_while_closed, false)) note_failure(lost_writes());
   }
-  if (covered == changes_done_) inode_->unsynced_under = 0;
+  if (covered == changes_done_) inode_->unsynced.clear();
   if (standing->failures == failures_) co_return {};
   standing->failures = failures_;
   co_return fail(failure_);
@@ -188,9 +188,12 @@ void Writer::raise_fence() {
 void Writer::note_outcome(const Result<fs::Changed>& changed) {
   if (changed) {
     inode_->update_after_own_change(changed->attributes);
-    note_boot(changed->boot);
-    inode_->unsynced_under = changed->boot;
-    session_ = context_.brick.session_number();
+    const auto note_write = [this](fs::GroupBoot now) {
+      note_boot(now);
+      inode_->unsynced.add(now);
+    };
+    note_write({0, changed->boot});
+    std::ranges::for_each(changed->objects, note_write);
     if (changed->attributes.size == 0) inode_->lost_while_closed = false;
     ++changes_done_;
   }
@@ -198,10 +201,19 @@ void Writer::note_outcome(const Result<fs::Changed>& changed) {
   if (last_in_line && !holding()) promised_size_ = 0;
 }
 
-void Writer::note_boot(fs::BootToken boot) {
-  if (inode_->unsynced_under == 0 || inode_->unsynced_under == boot) return;
-  inode_->unsynced_under = 0;
-  note_failure(lost_writes());
+void Writer::note_boot(fs::GroupBoot now) {
+  if (inode_->unsynced.is_lost(now)) note_failure(lost_writes());
+}
+
+// A reply can bring a new token before the news does, so only a token that was replaced counts.
+bool Writer::hears_of_loss() {
+  const auto is_replaced = [&](const fs::GroupBoot& then) {
+    const fs::GroupConnection* group = context_.volume.group(then.group);
+    return group != nullptr && group->has_replaced(then.boot);
+  };
+  if (std::ranges::none_of(inode_->unsynced.all(), is_replaced)) return false;
+  inode_->unsynced.clear();
+  return true;
 }
 
 void Writer::note_failure(Error error) {

@@ -5,7 +5,8 @@
 #include <unordered_map>
 
 #include "client/context.h"
-#include "client/turns.h"
+#include "client/file_data.h"
+#include "net/turns.h"
 
 namespace rdmafs::client {
 
@@ -26,6 +27,8 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   ~Writer();
 
   [[nodiscard]] const InodeRef& inode() const { return inode_; }
+  /// For reading. Writes go through this Writer.
+  FileData& data() { return data_; }
   [[nodiscard]] Standing standing() const { return {failures_, fence_}; }
 
   /// Takes the data at once, and returns when there is room for more rather than when the brick has
@@ -90,10 +93,21 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
       request.known_size = inode_->attributes().size;
       request.known_ctime = inode_->attributes().ctime;
     }
-    const BrickConnection::Allowed allowed = [this, fence] { return fence == fence_; };
-    auto changed = co_await context_.brick.call<Rpc>(std::move(request), allowed);
+    const fs::GroupConnection::Allowed allowed = [this, fence] { return fence == fence_; };
+    auto sending = deliver<Rpc>(std::move(request), allowed);
+    auto changed = co_await sending;
+    if constexpr (std::is_same_v<Rpc, fs::SetAttributes>) data_.forget();
     note_outcome(changed);
     co_return changed;
+  }
+
+  template <class Rpc>
+  Task<Result<fs::Changed>> deliver(typename Rpc::Request request, FileData::Allowed allowed) {
+    if constexpr (std::is_same_v<Rpc, fs::Write>) {
+      return data_.write(std::move(request), std::move(allowed));
+    } else {
+      return context_.tree.call<Rpc>(std::move(request), std::move(allowed));
+    }
   }
 
   [[nodiscard]] bool holding() const { return extent_ || deferred_; }
@@ -103,12 +117,15 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   void start(fs::Write::Request request, size_t memory_bytes);
   Task<> finish(std::shared_ptr<Writer> self, fs::Write::Request request, size_t memory_bytes);
   void note_outcome(const Result<fs::Changed>& changed);
-  void note_boot(fs::BootToken boot);
+  void note_boot(fs::GroupBoot now);
+  /// Whether a group has announced that it may have lost some of the unsynced writes.
+  bool hears_of_loss();
   void note_failure(Error error);
 
   Writers& writers_;
   const Context& context_;
   const InodeRef inode_;
+  FileData data_;
 
   std::optional<Extent> extent_;
   std::optional<fs::AttributeChanges> deferred_;
@@ -120,8 +137,6 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   bool sending_large_ = false;
   uint64_t changes_begun_ = 0;
   uint64_t changes_done_ = 0;
-  uint64_t session_ = 0;  // In which the last was done.
-
   Error failure_;
   uint64_t failures_ = 0;
   uint64_t fence_ = 0;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 #include <vector>
+#include "fs/volume_address.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -112,6 +113,14 @@ OptionField text(std::string Options::* member, std::string accepts) {
     return true;
   };
   return {std::move(accepts), set, [=](const Options& options) { return options.*member; }};
+}
+
+OptionField servers() {
+  OptionField field = text(&Options::backup_servers, "HOST[:PORT]:HOST[:PORT]...");
+  field.set = [set = field.set](Options& options, std::string_view value) {
+    return parse_servers(value) && set(options, value);
+  };
+  return field;
 }
 
 /// The first word for each value is its canonical one.
@@ -224,6 +233,14 @@ std::span<const Option> option_table() {
        "How long a mount may cache that a name does not exist."},
       {"lease-timeout", "", kBrick, seconds(&Options::lease_timeout, 2, 3600),
        "How long a silent client keeps its locks, and the longest grace period after a restart."},
+      {"backup-volfile-servers", "backupvolfile-server", kMount, servers(),
+       "Other bricks to ask for the volume, if the one in its address does not answer."},
+      {"etcd.ca-file", "", kBrick, text(&Options::etcd_ca_file, "a path"),
+       "The authority that signed etcd's certificates. By default, the system's."},
+      {"etcd.cert-file", "", kBrick, text(&Options::etcd_cert_file, "a path"),
+       "The certificate to show to etcd."},
+      {"etcd.key-file", "", kBrick, text(&Options::etcd_key_file, "a path"),
+       "That certificate's private key."},
   });
   return kTable;
 }

@@ -15,6 +15,7 @@ enum class OptionScope : uint8_t {
   kVolume,  // On a brick, for itself and as its clients' default; or on one mount.
   kHost,    // On a brick or a mount, for that process alone.
   kBrick,
+  kMount,
 };
 
 /// Moves one member of Options to and from text.

@@ -45,7 +45,7 @@ std::optional<std::string_view> find_flag(std::span<const std::string_view> flag
 }
 
 bool takes(Program program, const Option& option) {
-  return program == Program::kBrick || option.scope != OptionScope::kBrick;
+  return option.scope != (program == Program::kBrick ? OptionScope::kMount : OptionScope::kBrick);
 }
 
 bool belongs_to_volume(const Setting& setting) {
@@ -111,9 +111,16 @@ std::string_view nearest_name(std::string_view name, Program program) {
   return best.second;
 }
 
+Failure unknown_option(std::string_view name, Program program) {
+  return fail(EINVAL, "unknown option '{}'; did you mean {}? --help lists them all",
+              printable(name), nearest_name(name, program));
+}
+
 Result<Setting> check_option(const Option& option, const Item& item, Program program) {
   if (!takes(program, option)) {
-    return fail(EINVAL, "option {} is a brick's; give it to rdmafs-brick", option.name);
+    return fail(EINVAL, "option {} is {}", option.name,
+                program == Program::kMount ? "a brick's; give it to rdmafs-brick"
+                                           : "a mount's; give it to mount");
   }
   if (!item.value || item.value->empty()) {
     return fail(EINVAL, "option {0} needs a value; write {0}=VALUE, with {1}", option.name,
@@ -137,8 +144,7 @@ Result<> add_item(const Item& item, Program program, std::vector<Setting>& setti
   }
   const auto flag = find_flag(kMountFlags, item.name);
   if (!flag && !find_flag(kIgnoredFlags, item.name) && !folded(item.name).starts_with("x-")) {
-    return fail(EINVAL, "unknown option '{}'; did you mean {}? --help lists them all",
-                printable(item.name), nearest_name(item.name, program));
+    return unknown_option(item.name, program);
   }
   if (program != Program::kMount) {
     return fail(EINVAL, "option {} is a mount's; give it to mount", printable(item.name));
@@ -178,6 +184,22 @@ Result<std::vector<Setting>> parse_settings(std::string_view text, Program progr
     if (!added) return propagate(added);
   }
   return settings;
+}
+
+Result<std::string> volume_option_name(std::string_view name) {
+  const Option* option = find_option(trimmed(name));
+  if (option == nullptr) return unknown_option(name, Program::kBrick);
+  if (option->scope != OptionScope::kVolume) {
+    return fail(EINVAL, "option {} is not the volume's; give it with -o where it is to apply",
+                option->name);
+  }
+  return std::string(option->name);
+}
+
+Result<Setting> parse_volume_setting(std::string_view name, std::string_view value) {
+  const auto known = volume_option_name(name);
+  if (!known) return propagate(known);
+  return check_option(*find_option(*known), {name, std::string(trimmed(value))}, Program::kBrick);
 }
 
 std::vector<Setting> volume_settings(std::span<const Setting> settings) {

@@ -42,6 +42,11 @@ struct Options {
   Duration entry_timeout = 1s;
   Duration negative_timeout = 0s;
   Duration lease_timeout = 30s;
+  /// For parse_servers().
+  std::string backup_servers;
+  std::string etcd_ca_file;
+  std::string etcd_cert_file;
+  std::string etcd_key_file;
 
   /// mount(8)'s generic options that the kernel acts on, such as ro and nosuid, in the order given
   /// and spelled as libfuse takes them.
@@ -62,6 +67,12 @@ enum class Program : uint8_t { kMount, kBrick };
 
 /// Reads the argument of one -o: NAME[=VALUE],...
 Result<std::vector<Setting>> parse_settings(std::string_view text, Program program);
+
+/// Reads the arguments of `rdmafs volume set`.
+Result<Setting> parse_volume_setting(std::string_view name, std::string_view value);
+
+/// The canonical name of an option that a volume may set.
+Result<std::string> volume_option_name(std::string_view name);
 
 /// Those of a brick's settings that are the volume's, and so become its clients' defaults.
 std::vector<Setting> volume_settings(std::span<const Setting> settings);

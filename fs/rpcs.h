@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fs/options.h"
+#include "fs/layout.h"
 #include "fs/types.h"
 #include "net/rpc.h"
 
@@ -24,13 +24,19 @@ inline Failure fail_in_doubt() {
   return fail(EIO, "the brick restarted, and cannot tell whether this change was made");
 }
 
-/// What a brick tells a client that joins.
-struct Greeting {
-  Token brick{};
+/// The boot token under which a group took a file's bytes.
+struct GroupBoot {
+  GroupIndex group = 0;
   BootToken boot = 0;
-  std::vector<Setting> settings;
-  static auto fields(auto& m) { return std::tie(m.brick, m.boot, m.settings); }
+  static auto fields(auto& m) { return std::tie(m.group, m.boot); }
 };
+
+/// In a request's `generation`: neither an object's generation nor a file's layout is checked. It
+/// is for a backup, whose primary has done that.
+constexpr Generation kAnyGeneration = UINT64_MAX;
+
+/// Whether a file that loses its last name stays as an orphan. Only a backup is told.
+enum class Fate : uint8_t { kIfNeeded = 0, kKeep = 1, kFree = 2 };
 
 /// The reply of an RPC that changed one file.
 struct Changed {
@@ -38,7 +44,9 @@ struct Changed {
   BootToken boot = 0;
   /// Written, for the RPCs that write. Fewer than asked means that the next write would fail.
   uint64_t bytes = 0;
-  static auto fields(auto& m) { return std::tie(m.attributes, m.boot, m.bytes); }
+  /// For each object that was written.
+  std::vector<GroupBoot> objects;
+  static auto fields(auto& m) { return std::tie(m.attributes, m.boot, m.bytes, m.objects); }
 };
 
 /// The reply of an RPC that added or removed one name.
@@ -54,8 +62,9 @@ struct Bytes : Empty {
 
 // ---- State that a client holds on a brick
 
-/// Begins every session: what the client held in its last one, in batches. It fails with ENOLCK if
-/// somebody else may have held the locks in the meantime; the client then starts over without any.
+/// Begins every term with group 0: what the client held in the last, in batches. It fails with
+/// ENOLCK if somebody else may have held the locks in the meantime; the client then starts over
+/// without any.
 struct Reclaim {
   static constexpr uint16_t kId = 16;
   static constexpr std::string_view kName = "reclaim";
@@ -73,7 +82,12 @@ struct Reclaim {
     Buffer payload;  // A vector of Items.
     static auto fields(auto& m) { return std::tie(m.last); }
   };
-  using Reply = Empty;
+  struct Reply {
+    /// For as long as this stays the same and is not 0, the group knows which of the client's
+    /// changes have run, and none is in doubt.
+    uint64_t memory = 0;
+    static auto fields(auto& m) { return std::tie(m.memory); }
+  };
 };
 
 /// Ids for the files that the client will create, which nobody else is ever given.
@@ -235,8 +249,9 @@ struct Remove {
     /// As the client last saw it. After a doubt, only a lower count shows that the name is gone.
     uint32_t known_links = 0;
     bool in_doubt = false;
+    Fate fate = Fate::kIfNeeded;
     static auto fields(auto& m) {
-      return std::tie(m.name, m.expected, m.directory, m.known_links, m.in_doubt);
+      return std::tie(m.name, m.expected, m.directory, m.known_links, m.in_doubt, m.fate);
     }
   };
   /// Of a file that is gone, only the id is set.
@@ -254,7 +269,10 @@ struct Rename {
     FileId expected{};
     Mode mode = Mode::kReplace;
     bool in_doubt = false;
-    static auto fields(auto& m) { return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt); }
+    Fate fate = Fate::kIfNeeded;
+    static auto fields(auto& m) {
+      return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.fate);
+    }
   };
   struct Reply {
     Attributes file;
@@ -337,15 +355,22 @@ struct GetSpace {
   static constexpr uint16_t kId = 53;
   static constexpr std::string_view kName = "get_space";
   static constexpr bool kRepeatable = true;
-  struct Request : Empty {};
+  struct Request {
+    /// Otherwise group 0 adds up all groups.
+    bool this_group = false;
+    static auto fields(auto& m) { return std::tie(m.this_group); }
+  };
   struct Reply {
     uint64_t total_bytes = 0;
     uint64_t free_bytes = 0;
     uint64_t available_bytes = 0;
     uint64_t total_files = 0;
     uint64_t free_files = 0;
+    /// The same for bricks that share a filesystem.
+    uint64_t filesystem = 0;
     static auto fields(auto& m) {
-      return std::tie(m.total_bytes, m.free_bytes, m.available_bytes, m.total_files, m.free_files);
+      return std::tie(m.total_bytes, m.free_bytes, m.available_bytes, m.total_files, m.free_files,
+                      m.filesystem);
     }
   };
 };
@@ -376,8 +401,10 @@ struct Write {
     uint64_t offset = 0;
     /// Applied after the data, so that one request finishes a small file.
     std::optional<AttributeChanges> then;
+    /// For an object.
+    Generation generation = 0;
     Buffer payload;
-    static auto fields(auto& m) { return std::tie(m.file, m.offset, m.then); }
+    static auto fields(auto& m) { return std::tie(m.file, m.offset, m.then, m.generation); }
   };
   using Reply = Changed;
 };
@@ -392,6 +419,9 @@ struct Append {
     Time known_ctime;
     bool in_doubt = false;
     Buffer payload;
+    [[nodiscard]] bool has_not_run(const Attributes& now) const {
+      return now.size == known_size && now.ctime == known_ctime;
+    }
     static auto fields(auto& m) {
       return std::tie(m.file, m.known_size, m.known_ctime, m.in_doubt);
     }
@@ -410,7 +440,9 @@ struct Sync {
   struct Reply {
     /// Writes that were acknowledged under another token are not covered.
     BootToken boot = 0;
-    static auto fields(auto& m) { return std::tie(m.boot); }
+    /// Likewise for each of the file's objects.
+    std::vector<GroupBoot> objects;
+    static auto fields(auto& m) { return std::tie(m.boot, m.objects); }
   };
 };
 
@@ -423,7 +455,11 @@ struct Allocate {
     uint32_t flags = 0;
     uint64_t offset = 0;
     uint64_t size_bytes = 0;
-    static auto fields(auto& m) { return std::tie(m.file, m.flags, m.offset, m.size_bytes); }
+    /// For an object.
+    Generation generation = 0;
+    static auto fields(auto& m) {
+      return std::tie(m.file, m.flags, m.offset, m.size_bytes, m.generation);
+    }
   };
   using Reply = Changed;
 };
@@ -445,7 +481,8 @@ struct Seek {
   };
 };
 
-/// May copy less than asked, as copy_file_range(2) may.
+/// May copy less than asked, as copy_file_range(2) may. Fails with EOPNOTSUPP where a file is
+/// striped, and the kernel then copies by reading and writing.
 struct CopyRange {
   static constexpr uint16_t kId = 70;
   static constexpr std::string_view kName = "copy_range";
@@ -455,8 +492,9 @@ struct CopyRange {
     FileId file{};
     uint64_t offset = 0;
     uint64_t size_bytes = 0;
+    Generation generation = 0;
     static auto fields(auto& m) {
-      return std::tie(m.from, m.from_offset, m.file, m.offset, m.size_bytes);
+      return std::tie(m.from, m.from_offset, m.file, m.offset, m.size_bytes, m.generation);
     }
   };
   using Reply = Changed;
@@ -464,6 +502,8 @@ struct CopyRange {
 
 template <class... Rpcs>
 struct RpcList {
+  template <class... More>
+  using And = RpcList<Rpcs..., More...>;
   /// Calls `visit(Rpc{})` for the RPC with this id, and returns whether there is one.
   static bool find(uint16_t id, auto visit) {
     return ((Rpcs::kId == id && (visit(Rpcs{}), true)) || ...);

@@ -30,6 +30,10 @@ bool is_subdirectory_name(const std::string& name) {
   return name != ".." && name.size() <= NAME_MAX && name.find('\0') == std::string::npos;
 }
 
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
+}
+
 Failure not_a_volume(std::string_view text) {
   return fail(EINVAL, "'{}' is not a volume; write HOST[:PORT]:/NAME or [IPv6]:PORT:/NAME",
               printable(text));
@@ -48,6 +52,34 @@ Result<> check_volume_name(std::string_view name) {
   return {};
 }
 
+Result<std::vector<Address>> parse_servers(std::string_view text) {
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    const size_t end =
+        std::min(text.find_first_of(": ", text[0] == '[' ? text.find(']') : 0), text.size());
+    const std::string_view word = text.substr(0, end);
+    text.remove_prefix(std::min(end + 1, text.size()));
+    if (is_number(word) && !words.empty()) {
+      words.back().append(":").append(word);
+    } else if (!word.empty()) {
+      words.emplace_back(word);
+    }
+  }
+  std::vector<Address> servers;
+  for (const std::string& word : words) {
+    const auto address = Address::parse(word);
+    if (!address) return propagate(address);
+    servers.push_back(*address);
+  }
+  return servers;
+}
+
+std::vector<Address> VolumeAddress::servers(const Options& options) const {
+  auto all = parse_servers(options.backup_servers).value_or(std::vector<Address>());
+  all.insert(all.begin(), brick);
+  return all;
+}
+
 Result<VolumeAddress> VolumeAddress::parse(std::string_view text) {
   text = trimmed(text);
   // No host has a slash, so the last colon before the first slash is the one that ends it.
@@ -56,8 +88,7 @@ Result<VolumeAddress> VolumeAddress::parse(std::string_view text) {
   const std::string_view host = text.substr(0, colon);
   const std::string_view path = text.substr(colon + 1);
   // In HOST:24117/vol and in HOST:24117, the number was surely meant as a port.
-  const std::string_view first = path.substr(0, path.find('/'));
-  const bool is_port = !first.empty() && first.find_first_not_of("0123456789") == first.npos;
+  const bool is_port = is_number(path.substr(0, path.find('/')));
   auto names = split_path(path);
   if (is_port || names.empty() || printable(host) != host) return not_a_volume(text);
 

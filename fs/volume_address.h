@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fs/options.h"
 #include "net/address.h"
 #include "net/result.h"
 
@@ -11,6 +12,10 @@ namespace rdmafs::fs {
 
 /// Fails unless the text may name a volume.
 Result<> check_volume_name(std::string_view name);
+
+/// Reads addresses with colons between them, as GlusterFS writes them. A number is the port of the
+/// host before it.
+Result<std::vector<Address>> parse_servers(std::string_view text);
 
 /// Where to find a volume, as a user writes it.
 struct VolumeAddress {
@@ -21,6 +26,9 @@ struct VolumeAddress {
 
   /// Reads HOST[:PORT]:/NAME[/SUBDIR], HOST:NAME or [IPv6]:PORT:/NAME.
   static Result<VolumeAddress> parse(std::string_view text);
+
+  /// The bricks to ask for the volume, in order.
+  [[nodiscard]] std::vector<Address> servers(const Options& options) const;
 };
 
 }  // namespace rdmafs::fs

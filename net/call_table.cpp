@@ -3,6 +3,7 @@
 namespace rdmafs {
 
 void CallTable::Call::end(Result<Packed> result) {
+  if (outcome) return;
   outcome.emplace(std::move(result));
   ended.notify_all();
 }
@@ -57,6 +58,13 @@ Result<> CallTable::complete(const Link& from, Frame frame) {
 void CallTable::fail_all() {
   for (uint16_t index = 0; index < kMaxSlots; ++index) {
     if (slots_[index].call) finish(index, fail(kMayHaveRun));
+  }
+  abandon();
+}
+
+void CallTable::abandon() {
+  for (const Slot& slot : slots_) {
+    if (slot.call) slot.call->end(fail(kMayHaveRun));
   }
   for (const auto& waiting : std::exchange(waiting_, {})) {
     if (const auto call = waiting.lock()) call->end(fail(kNeverSent));

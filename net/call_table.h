@@ -34,6 +34,8 @@ class CallTable : Immovable {
 
   /// Ends every call with kNeverSent or kMayHaveRun. Their links must be closed already.
   void fail_all();
+  /// Ends every call likewise, while the session goes on. Those that were sent keep their slots.
+  void abandon();
 
   [[nodiscard]] uint64_t calls_sent() const { return calls_sent_; }
   [[nodiscard]] size_t calls_open() const { return kMaxSlots - free_.size() + waiting_.size(); }

@@ -54,6 +54,9 @@ class ClientSession : Immovable {
   /// Makes the first connection, in one attempt. Requests wait until there is a policy too.
   Task<Result<>> open();
 
+  /// Where to connect from the next attempt on.
+  void move_to(Address address) { address_ = std::move(address); }
+
   /// May be called again at any time after open().
   void set_policy(LinkPolicy policy);
 
@@ -66,11 +69,14 @@ class ClientSession : Immovable {
 
   /// See CallTable::call().
   Task<Result<Packed>> call(PackedRequest request) { return calls_.call(std::move(request)); }
+  void abandon() { calls_.abandon(); }
 
   /// Memory for a payload, which the link in use may be able to send without a copy.
   Buffer allocate(size_t size);
   bool can_lend(size_t size) { return !rdma_.link || rdma_.link->can_lend(size); }
 
+  /// Whether a request would be sent now.
+  [[nodiscard]] bool is_up() const { return route() != nullptr; }
   [[nodiscard]] SessionStatus status() const;
 
  private:
@@ -102,7 +108,7 @@ class ClientSession : Immovable {
 
   Loop& loop_;
   Dialer& tcp_dialer_;
-  const Address address_;
+  Address address_;
   const Key key_;
   const Join join_;
   const Hooks hooks_;

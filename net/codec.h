@@ -124,7 +124,7 @@ class Decoder {
   template <class T>
   bool get(std::optional<T>& maybe) {
     bool present = false;
-    return get(present) && (!present || get(maybe.emplace()));
+    return get(present) && (!present || get(maybe.emplace(T{})));
   }
 
   template <class T>

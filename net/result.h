@@ -7,6 +7,7 @@
 #include <string_view>
 #include <tl/expected.hpp>
 #include <utility>
+#include <vector>
 
 namespace rdmafs {
 
@@ -66,6 +67,14 @@ Failure propagate(const Result<T>& failed, std::string_view context) {
 template <class T>
 Result<> without_value(const Result<T>& result) {
   return result ? Result<>() : propagate(result);
+}
+
+template <class T>
+Result<> first_failure(const std::vector<Result<T>>& results) {
+  for (const Result<T>& result : results) {
+    if (!result) return propagate(result);
+  }
+  return {};
 }
 
 /// Turns a system call's return value into a Result.

@@ -3,6 +3,7 @@
 #include <coroutine>
 #include <optional>
 
+#include <vector>
 #include "net/result.h"
 #include "net/wait.h"
 
@@ -55,6 +56,22 @@ Task<std::optional<T>> within(Loop& loop, Duration limit, Task<T> task) {
   scope.spawn(detail::store_result(std::move(task), &result, &stored));
   if (!result) co_await stored.wait_until(deadline);
   co_return std::move(result);
+}
+
+/// Runs the tasks side by side, and returns their results in the same order.
+template <class T>
+Task<std::vector<T>> all_of(Loop& loop, std::vector<Task<T>> tasks) {
+  std::vector<std::optional<T>> stored(tasks.size());
+  Condition unheeded(loop);
+  Scope scope(loop);
+  for (size_t n = 0; n < tasks.size(); ++n) {
+    scope.spawn(detail::store_result(std::move(tasks[n]), &stored[n], &unheeded));
+  }
+  co_await scope.join();
+  std::vector<T> results;
+  results.reserve(stored.size());
+  for (std::optional<T>& result : stored) results.push_back(std::move(*result));
+  co_return results;
 }
 
 }  // namespace rdmafs

@@ -38,6 +38,7 @@ ServerSession::ServerSession(Loop& loop, Service& service, Token client, Duratio
 void ServerSession::attach_tcp(LinkPtr link) {
   address_ = link->peer();
   attach(tcp_, std::move(link));
+  if (!ending_) service_.attached(*this);
 }
 
 void ServerSession::attach_rdma(LinkPtr link) { attach(rdma_, std::move(link)); }

@@ -30,6 +30,9 @@ class Service : Immovable {
   /// Decides whether a client that has the key may join, and what to tell it.
   virtual Result<std::string> greet(const Join& join) = 0;
 
+  /// The client has a new TCP link, and may have missed notices since its greeting.
+  virtual void attached(Peer& /*peer*/) {}
+
   /// Runs a request, whose payload has all arrived. It is cancelled only with the Server.
   virtual Task<Result<Packed>> serve(Peer& peer, PackedRequest request) = 0;
 

@@ -19,6 +19,7 @@ class Context : Immovable {
   [[nodiscard]] Loop& loop() const { return loop_; }
   [[nodiscard]] Verbs& verbs() const { return verbs_; }
   [[nodiscard]] const Config& config() const { return config_; }
+  void reconfigure(Config config) { config_ = std::move(config); }
   Counters& counters() { return counters_; }
 
   /// Fails, with a diagnosis, unless some port and enough memory are there for a link.
@@ -60,7 +61,7 @@ class Context : Immovable {
 
   Loop& loop_;
   Verbs& verbs_;
-  const Config config_;
+  Config config_;
   Counters counters_;
   std::set<std::string> shrinking_reported_;  // By device.
 

@@ -107,6 +107,8 @@ Transport::Transport(Loop& loop, Config config, Verbs& verbs)
 
 Transport::~Transport() = default;
 
+void Transport::reconfigure(Config config) { context_->reconfigure(std::move(config)); }
+
 Result<> Transport::check_host() { return context_->check_host(); }
 
 Task<> Transport::drain() { return context_->drain(); }

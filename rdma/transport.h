@@ -19,6 +19,9 @@ class Transport final : public Dialer {
   Transport(Loop& loop, Config config, Verbs& verbs);
   ~Transport() override;
 
+  /// For the links that are opened from now on.
+  void reconfigure(Config config);
+
   Result<> check_host() override;
   Task<Result<LinkPtr>> dial(Address address, Token ticket, Duration limit) override;
 

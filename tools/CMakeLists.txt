@@ -7,12 +7,20 @@ add_library(rdmafs_tools STATIC
 target_link_libraries(rdmafs_tools PUBLIC rdmafs_options rdmafs_rdma PRIVATE CLI11::CLI11)
 
 add_executable(rdmafs
+  admin.cpp
   bench.cpp
+  copy_check.cpp
   doctor.cpp
+  fsck.cpp
   mount_command.cpp
   rdmafs_main.cpp
-  status.cpp)
-target_link_libraries(rdmafs PRIVATE rdmafs_fuse rdmafs_tools nlohmann_json::nlohmann_json)
+  rescue.cpp
+  status.cpp
+  volume_command.cpp
+  volume_edits.cpp
+  volume_reports.cpp)
+target_link_libraries(rdmafs
+  PRIVATE rdmafs_fuse rdmafs_store rdmafs_tools nlohmann_json::nlohmann_json)
 
 add_executable(rdmafs-brick brick_main.cpp)
 target_link_libraries(rdmafs-brick PRIVATE rdmafs_brick rdmafs_tools)

@@ -1,21 +1,20 @@
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
-#include "fs/rpcs.h"
-#include "fs/volume_address.h"
 #include "net/client_session.h"
 #include "net/probe.h"
-#include "net/tcp.h"
+
 #include "rdma/transport.h"
+#include "tools/admin.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
+#include "tools/json.h"
 #include "tools/setup.h"
 
 namespace rdmafs::tools {
 namespace {
 
-using Report = nlohmann::ordered_json;
+using Report = Json;
 
 constexpr Duration kTrialTime = 1s;
 constexpr Duration kTrialLimit = 10s;
@@ -103,34 +102,47 @@ Task<Result<Report>> run_trials(Loop& loop, ClientSession& session, LinkPolicy p
 }
 
 /// A link that does not work has a reason instead of trials.
-Result<Report> bench_brick(const fs::VolumeAddress& volume, const std::vector<fs::Setting>& own) {
-  const auto key = Key::load(fs::resolve_options({}, own).key_file);
-  if (!key) return propagate(key);
-  UvLoop loop;
-  TcpDialer tcp(loop);
+Report link_report(const char* transport, const Result<Report>& trials) {
+  return {{"transport", transport},
+          {"reason", trials ? Report() : Report(trials.error().text())},
+          {"trials", trials.value_or(Report::object())}};
+}
+
+Result<Report> bench_brick(Admin& admin, const Survey::Brick& brick, const fs::Options& options) {
+  UvLoop& loop = admin.loop();
   std::optional<rdma::Transport> rdma;
-  fs::Options options;
-  const auto greeted = [&](const std::string& bytes) {
-    const auto greeting = decode<fs::Greeting>(bytes);
-    if (greeting) options = fs::resolve_options(greeting->settings, own);
-    return without_value(greeting);
-  };
-  ClientSession session(loop, tcp, volume.brick, *key, {random_token(), volume.name}, {greeted});
+  ClientSession session(loop, admin.network().tcp, brick.member.address, admin.network().key,
+                        {random_token()});
   if (auto opened = loop.run(session.open()); !opened) return propagate(opened);
 
   Report links = Report::array();
   const auto measure = [&](const char* transport, LinkPolicy policy) {
-    const auto trials = loop.run(run_trials(loop, session, policy));
-    links.push_back({{"transport", transport},
-                     {"reason", trials ? Report() : Report(trials.error().text())},
-                     {"trials", trials.value_or(Report::object())}});
+    links.push_back(link_report(transport, loop.run(run_trials(loop, session, policy))));
   };
   measure("tcp", {});
   if (options.transport == fs::Transport::kRdma) {
     measure("rdma", {.rdma = &rdma.emplace(loop, rdma_config(options)), .fallback = false});
   }
   loop.run(session.close());
-  return Report{{"address", volume.brick.text()}, {"links", links}};
+  return Report{{"address", brick.name()}, {"links", links}};
+}
+
+/// One at a time, so that they do not share this host's link. One that is down has a reason.
+Result<Report> bench_volume(const fs::VolumeAddress& volume, const std::vector<fs::Setting>& own) {
+  const auto admin = Admin::open(own);
+  const auto survey = admin ? (*admin)->survey(volume) : propagate(admin);
+  if (!survey) return propagate(survey);
+  Report bricks = Report::array();
+  for (const Survey::Brick& brick : survey->bricks) {
+    const auto report =
+        brick.report
+            ? bench_brick(**admin, brick, brick.report->greeting.options(survey->definition, own))
+            : propagate(brick.report);
+    bricks.push_back(report ? *report
+                            : Report{{"address", brick.name()},
+                                     {"links", Report::array({link_report("tcp", report)})}});
+  }
+  return bricks;
 }
 
 void print_table(const Report& brick) {
@@ -156,29 +168,28 @@ void print_table(const Report& brick) {
 }  // namespace
 
 int bench_command(Words words) {
-  std::string source;
   bool as_json = false;
   Arguments arguments("rdmafs bench",
-                      "Measures the latency and the bandwidth of each link to a volume's brick, "
-                      "without FUSE or a disk. It takes about 10 seconds.");
-  arguments.require("VOLUME", source, "HOST[:PORT]:/NAME");
+                      "Measures the latency and the bandwidth of each link to a volume's bricks, "
+                      "without FUSE or a disk. It takes about 10 seconds for each.");
+  arguments.require_volume();
   arguments.flag("--json", as_json, "Print an object");
   arguments.allow_options(fs::Program::kMount);
   if (const auto status = arguments.parse(std::move(words))) return *status;
-  const auto volume = fs::VolumeAddress::parse(source);
-  if (!volume) return complain(volume.error(), kWrongUsage);
 
   prepare_process();
-  const auto brick = bench_brick(*volume, arguments.settings());
-  if (!brick) return complain(brick.error());
+  const auto bricks = bench_volume(arguments.volume(), arguments.settings());
+  if (!bricks) return complain(bricks.error());
   if (as_json) {
-    const Report report{{"volume", volume->name}, {"bricks", Report::array({*brick})}};
-    fmt::print("{}\n", report.dump(2, ' ', false, Report::error_handler_t::replace));
+    print_json({{"volume", arguments.volume().name}, {"bricks", *bricks}});
   } else {
-    print_table(*brick);
+    std::ranges::for_each(*bricks, print_table);
   }
-  const auto measured = [](const Report& link) { return link["reason"].is_null(); };
-  return std::ranges::any_of((*brick)["links"], measured) ? kSuccess : kFailure;
+  const auto measured = [](const Report& brick) {
+    return std::ranges::any_of(brick["links"],
+                               [](const Report& link) { return link["reason"].is_null(); });
+  };
+  return std::ranges::all_of(*bricks, measured) ? kSuccess : kFailure;
 }
 
 }  // namespace rdmafs::tools

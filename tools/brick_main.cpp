@@ -40,40 +40,50 @@ std::shared_ptr<Condition> catch_stop_signals(UvLoop& loop) {
   return signalled;
 }
 
-Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, Key key, SocketAddress address,
-                     fs::Options options) {
+Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport, Key key,
+                     SocketAddress address) {
   // Before listening, since whoever sees the port open may stop us at once.
   const auto stop_signal = catch_stop_signals(loop);
-  rdma::Transport transport(loop, rdma_config(options));
+
   std::optional<rdma::Listener> rdma;
-  Server::Config config{.lease = options.lease_timeout};
-  if (options.transport == fs::Transport::kRdma) {
-    config.rdma_addresses = [&rdma] { return rdma->addresses(); };
-  }
+  const auto rdma_addresses = [&]() -> Result<std::vector<Address>> {
+    if (brick.options().transport == fs::Transport::kRdma) return rdma->addresses();
+    return fail(ENODEV, "it runs with transport=tcp; remove that option");
+  };
+  const Server::Config config{brick.options().lease_timeout, rdma_addresses};
   Server server(loop, brick, std::move(key), config);
   auto tcp =
       TcpListener::open(loop, address, [&server](LinkPtr link) { server.accept(std::move(link)); });
   if (!tcp) co_return propagate(tcp);
 
   const Log& log = loop.log();
-  log.info("serving {} as the volume '{}' on {}", brick.directory().path(),
-           brick.directory().identity().volume, (*tcp)->address().numeric().text());
+  const std::string where = (*tcp)->address().numeric().text();
+  if (const auto definition = brick.directory().definition()) {
+    log.info("serving {} as the volume '{}' on {}", brick.directory().path(), definition->name,
+             where);
+  } else {
+    log.info(
+        "{} is a blank brick on {}, and waits for `rdmafs volume create` or `add-brick`; if it "
+        "should hold a volume, mount its disk",
+        brick.directory().path(), where);
+  }
   brick.directory().warn_if_exposed(log);
-  if (config.rdma_addresses) {
-    const auto addresses = rdma.emplace(transport, address, server).addresses();
+  rdma.emplace(transport, address, server);
+  if (brick.options().transport == fs::Transport::kRdma) {
+    const auto addresses = rdma->addresses();
     if (!addresses) log.warn("serving over TCP only, for now: {}", addresses.error().text());
   }
 
   co_await stop_signal->wait();
   log.info("stopping");
+  co_await brick.leave();
   tcp->reset();
   co_await server.stop();
   rdma.reset();
-  co_await transport.drain();
   co_return {};
 }
 
-Result<> run(const fs::Brick::Config& config, const Address& listen) {
+Result<> run(fs::Brick::Config config, const Address& listen) {
   prepare_process();
   fs::submit_to_quotas();
   ::setenv("UV_THREADPOOL_SIZE", kWorkerThreads, 0);
@@ -87,11 +97,19 @@ Result<> run(const fs::Brick::Config& config, const Address& listen) {
 
   const auto addresses = loop.run(loop.resolve(listen));
   if (!addresses) return propagate(addresses);
-  const auto brick = fs::Brick::open(loop, config);
-  if (!brick) return propagate(brick);
   const auto key = load_or_create_key(options.key_file, loop.log());
-  const Result<> served =
-      key ? loop.run(serve(loop, **brick, *key, addresses->front(), options)) : propagate(key);
+  if (!key) return propagate(key);
+
+  TcpDialer tcp(loop);
+  rdma::Transport transport(loop, rdma_config(options));
+  const fs::Network network{tcp, *key, [&](const fs::Options& /*options*/) { return &transport; }};
+  config.reconfigured = [&](const fs::Options& now) { transport.reconfigure(rdma_config(now)); };
+  const auto brick = fs::Brick::open(loop, network, std::move(config));
+  if (!brick) return propagate(brick);
+
+  const Result<> served = loop.run(serve(loop, **brick, transport, *key, addresses->front()));
+  loop.run((*brick)->disconnect());
+  loop.run(transport.drain());
   const Result<> closed = (*brick)->close();
   return served ? closed : served;
 }
@@ -101,7 +119,9 @@ int brick_command(std::vector<std::string> words) {
   std::string listen = "::";
   Arguments arguments("rdmafs-brick", "Serves a directory as a brick, in the foreground.");
   arguments.require("DIR", config.directory, "The directory; it must exist, and may hold files");
-  arguments.allow("--volume", config.volume, "Serve DIR as a one-brick volume of this name");
+  arguments.allow("--volume", config.volume,
+                  "Serve DIR as a one-brick volume of this name. Without it, a new brick waits to "
+                  "be given a volume");
   arguments.allow("--listen", listen,
                   fmt::format("HOST[:PORT] (default: every address, port {})", kDefaultPort));
   arguments.allow_options(fs::Program::kBrick);

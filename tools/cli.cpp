@@ -39,6 +39,8 @@ void Arguments::flag(const std::string& name, bool& value, const std::string& he
   app_->add_flag(name, value, help);
 }
 
+void Arguments::require_volume() { require("VOLUME", volume_text_.emplace(), "HOST[:PORT]:/NAME"); }
+
 void Arguments::allow_options(fs::Program program) {
   program_ = program;
   allow("-o", option_lists_, "Options, as NAME=VALUE,...");
@@ -58,7 +60,15 @@ std::optional<int> Arguments::parse(std::vector<std::string> words) {
                     kWrongUsage);
   }
   if (auto read = read_settings(); !read) return complain(read.error(), kWrongUsage);
+  if (auto read = read_volume(); !read) return complain(read.error(), kWrongUsage);
   return std::nullopt;
+}
+
+Result<> Arguments::read_volume() {
+  if (!volume_text_) return {};
+  const auto parsed = fs::VolumeAddress::parse(*volume_text_);
+  if (parsed) volume_ = *parsed;
+  return without_value(parsed);
 }
 
 Result<> Arguments::read_settings() {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "fs/options.h"
+#include "fs/volume_address.h"
 #include "net/result.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): CLI11's own name.
@@ -38,6 +38,9 @@ class Arguments {
   void allow(const std::string& name, std::vector<std::string>& values, const std::string& help);
   void flag(const std::string& name, bool& value, const std::string& help);
 
+  /// Takes VOLUME, for volume().
+  void require_volume();
+
   /// Takes -o and --key-file, for settings().
   void allow_options(fs::Program program);
   void footer(const std::string& text);
@@ -47,13 +50,18 @@ class Arguments {
 
   [[nodiscard]] const std::vector<fs::Setting>& settings() const { return settings_; }
 
+  [[nodiscard]] const fs::VolumeAddress& volume() const { return volume_; }
+
  private:
   Result<> read_settings();
+  Result<> read_volume();
 
   std::unique_ptr<CLI::App> app_;
   fs::Program program_ = fs::Program::kMount;
   std::vector<std::string> option_lists_;
   std::string key_file_;
+  std::optional<std::string> volume_text_;
+  fs::VolumeAddress volume_;
   std::vector<fs::Setting> settings_;
 };
 

@@ -1,9 +1,8 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
-#include "fs/rpcs.h"
+#include "fs/greeting.h"
 #include "fs/volume_address.h"
 #include "net/handshake.h"
 #include "net/notices.h"
@@ -14,6 +13,7 @@
 #include "rdma/verbs.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
+#include "tools/json.h"
 #include "tools/setup.h"
 
 namespace rdmafs::tools {
@@ -71,6 +71,9 @@ class BrickExamination {
     co_return findings_;
   }
 
+  /// Empty unless the key was proved.
+  [[nodiscard]] const std::optional<fs::Greeting>& greeting() const { return greeting_; }
+
  private:
   /// Returns whether the step passed.
   template <class T>
@@ -89,7 +92,9 @@ class BrickExamination {
     if (!welcome) co_return propagate(welcome);
     const auto greeting = decode<fs::Greeting>(welcome->greeting);
     if (!greeting) co_return propagate(greeting);
-    co_return fs::resolve_options(greeting->settings, settings_);
+    if (!greeting->definition || !greeting->definition->check()) co_return malformed();
+    greeting_ = *greeting;
+    co_return greeting->options(*greeting->definition, settings_);
   }
 
   Task<Result<RdmaOffer>> ask_for_offer(Link& tcp) {
@@ -145,8 +150,25 @@ class BrickExamination {
   rdma::Verbs& verbs_;
   const fs::VolumeAddress volume_;
   const std::vector<fs::Setting> settings_;
+  std::optional<fs::Greeting> greeting_;
   Findings findings_;
 };
+
+/// The brick that the address names, and then the others. Returns the options of a mount.
+fs::Options examine_volume(rdma::Verbs& verbs, const fs::VolumeAddress& volume,
+                           const std::vector<fs::Setting>& settings, Findings& findings) {
+  UvLoop loop;
+  BrickExamination first(loop, verbs, volume, settings);
+  findings = loop.run(first.run());
+  if (!first.greeting()) return fs::resolve_options({}, settings);
+  const fs::Definition& definition = *first.greeting()->definition;
+  for (const fs::Member& member : definition.bricks()) {
+    if (member.id == first.greeting()->brick) continue;
+    BrickExamination other(loop, verbs, {member.address, volume.name}, settings);
+    std::ranges::move(loop.run(other.run()), std::back_inserter(findings));
+  }
+  return first.greeting()->options(definition, settings);
+}
 
 const char* name_of(Verdict verdict) {
   constexpr std::array kNames{"ok", "warning", "fault"};
@@ -162,15 +184,15 @@ void print_text(const Findings& findings) {
   }
 }
 
-void print_json(const Findings& findings, bool healthy) {
-  nlohmann::ordered_json report{{"ok", healthy}, {"checks", nlohmann::ordered_json::array()}};
+void print_findings(const Findings& findings, bool healthy) {
+  Json report{{"ok", healthy}, {"checks", Json::array()}};
   for (const Finding& finding : findings) {
     report["checks"].push_back({{"subject", finding.subject},
                                 {"check", finding.check},
                                 {"result", name_of(finding.verdict)},
                                 {"detail", finding.detail}});
   }
-  fmt::print("{}\n", report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  print_json(report);
 }
 
 }  // namespace
@@ -189,19 +211,18 @@ int doctor_command(Words words) {
   if (!source.empty() && !volume) return complain(volume.error(), kWrongUsage);
 
   prepare_process();
-  const fs::Options options = fs::resolve_options({}, arguments.settings());
   const auto verbs = rdma::system_verbs();
+  Findings of_bricks;
+  const fs::Options options = volume
+                                  ? examine_volume(*verbs, *volume, arguments.settings(), of_bricks)
+                                  : fs::resolve_options({}, arguments.settings());
   Findings findings = examine_host(*verbs, rdma_config(options));
   if (options.transport == fs::Transport::kTcp) excuse(findings);
   findings.insert(findings.begin(), examine_fuse());
-  if (volume) {
-    UvLoop loop;
-    BrickExamination brick(loop, *verbs, *volume, arguments.settings());
-    std::ranges::move(loop.run(brick.run()), std::back_inserter(findings));
-  }
+  std::ranges::move(of_bricks, std::back_inserter(findings));
 
   const bool healthy = std::ranges::none_of(findings, is_fault);
-  as_json ? print_json(findings, healthy) : print_text(findings);
+  as_json ? print_findings(findings, healthy) : print_text(findings);
   return healthy ? kSuccess : kFailure;
 }
 

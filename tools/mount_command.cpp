@@ -62,10 +62,13 @@ Result<> run(const MountPlan& plan) {
 
   TcpDialer tcp(loop);
   std::optional<rdma::Transport> rdma;
-  const auto make_rdma = [&](const fs::Options& options) {
-    return &rdma.emplace(loop, rdma_config(options));
+  const auto dial_rdma = [&](const fs::Options& options) {
+    if (!rdma) rdma.emplace(loop, rdma_config(options));
+    rdma->reconfigure(rdma_config(options));
+    return &*rdma;
   };
-  client::Volume volume(loop, tcp, {plan.address, std::move(*key), plan.settings, make_rdma});
+  const fs::Network network{tcp, std::move(*key), dial_rdma};
+  client::Volume volume(loop, network, {plan.address, plan.settings});
   Result<> served = loop.run(volume.connect());
   if (served) served = loop.run(serve(loop, volume, plan, mounted));
   const Result<> closed = loop.run(volume.close());

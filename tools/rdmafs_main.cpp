@@ -18,33 +18,25 @@ int keygen_command(Words words) {
   return conclude(Key::generate(path));
 }
 
-struct Command {
-  std::string_view name;
-  std::string_view summary;
-  int (*run)(Words);
-};
-
 constexpr std::array kCommands{
     Command{"status", "Show which link each mount uses, and why", status_command},
     Command{"doctor", "Check this host's RDMA, and the way to a volume", doctor_command},
     Command{"bench", "Measure each link to a volume", bench_command},
+    Command{"volume", "Make, show and change volumes", volume_command},
+    Command{"fsck", "Check a volume, and mend it", fsck_command},
+    Command{"rescue", "Copy files out of stopped bricks", rescue_command},
     Command{"keygen", "Write a new key", keygen_command},
 };
 
 int rdmafs_command(Words words) {
-  std::string list = "Other commands, each with its own --help:\n";
-  for (const Command& command : kCommands) {
-    if (!words.empty() && words.front() == command.name) {
-      return command.run({words.begin() + 1, words.end()});
-    }
-    list += fmt::format("  rdmafs {:<10}{}\n", command.name, command.summary);
-  }
+  if (const auto status = run_command(kCommands, words)) return *status;
   if (words.size() == 1 && words.front().find_first_of(":-") == std::string::npos) {
     return complain(
         {EINVAL, fmt::format("'{}' is not a command; see `rdmafs --help`", words.front())},
         kWrongUsage);
   }
-  return mount_command(std::move(words), list);
+  return mount_command(std::move(words), "Other commands, each with its own --help:\n" +
+                                             list_commands("rdmafs", kCommands));
 }
 
 }  // namespace

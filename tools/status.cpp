@@ -6,27 +6,26 @@
 
 #include <filesystem>
 #include <future>
-#include <nlohmann/json.hpp>
+
 #include <thread>
 
 #include "client/fuse/mount.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
+#include "tools/json.h"
 
 namespace rdmafs::tools {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string to_text(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
-}
-
-Json describe(const SessionStatus& brick) {
+Json describe(const client::Volume::BrickStatus& status, size_t longest_reason) {
+  const SessionStatus& brick = status.session;
   constexpr std::array kLinks{"down", "tcp", "rdma"};
   Json json{{"address", brick.address.text()},
+            {"group", status.group},
+            {"serving", status.serving},
             {"transport", kLinks.at(static_cast<size_t>(brick.link))},
-            {"fallback_reason", brick.reason.empty() ? Json() : Json(brick.reason)},
+            {"fallback_reason",
+             brick.reason.empty() ? Json() : Json(brick.reason.substr(0, longest_reason))},
             {"failovers", brick.failovers},
             {"open_requests", brick.calls_open},
             {"rdma", nullptr}};
@@ -116,15 +115,17 @@ void print(const Json& mount) {
 std::string status_json(const client::Volume& volume, const std::string& mountpoint) {
   Json bricks = Json::array();
   uint64_t rpcs = 0;
-  for (const SessionStatus& brick : volume.status()) {
-    bricks.push_back(describe(brick));
-    rpcs += brick.calls_sent;
+  const auto all = volume.status();
+  for (const auto& brick : all) {
+    // The whole must fit one extended attribute.
+    bricks.push_back(describe(brick, XATTR_SIZE_MAX / 2 / all.size()));
+    rpcs += brick.session.calls_sent;
   }
-  return to_text({{"volume", volume.name()},
-                  {"mountpoint", mountpoint},
-                  {"pid", ::getpid()},
-                  {"rpcs", rpcs},
-                  {"bricks", bricks}});
+  return json_text({{"volume", volume.name()},
+                    {"mountpoint", mountpoint},
+                    {"pid", ::getpid()},
+                    {"rpcs", rpcs},
+                    {"bricks", bricks}});
 }
 
 int status_command(Words words) {
@@ -148,7 +149,7 @@ int status_command(Words words) {
     for (const Json& mount : mounts) print(mount);
     if (mounts.empty() && status == kSuccess) fmt::print("No rdmafs volume is mounted.\n");
   } else if (path.empty() || !mounts.empty()) {
-    fmt::print("{}\n", to_text(path.empty() ? mounts : mounts.front()));
+    print_json(path.empty() ? mounts : mounts.front());
   }
   return status;
 }

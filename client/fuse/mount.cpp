@@ -12,7 +12,9 @@ namespace {
 
 /// The kernel's read-ahead adapts by itself and lives in its page cache, so the client has none of
 /// its own. A stream keeps up to twice this much in flight.
-constexpr size_t kReadAheadBytes = size_t{4} << 20;
+size_t read_ahead_bytes(const Volume& volume) {
+  return std::clamp<size_t>(2 * volume.group_count(), 4, 2 * fs::kMaxStripeWidth) * fs::kStripeUnit;
+}
 
 void initialise(void* userdata, fuse_conn_info* connection) {
   // Left out on purpose: the write-back cache, under which the kernel ignores sizes that other
@@ -28,8 +30,9 @@ void initialise(void* userdata, fuse_conn_info* connection) {
   connection->want |= FUSE_CAP_HANDLE_KILLPRIV_V2 & connection->capable;
 #endif
   connection->max_write = kMaxPayloadBytes;
-  connection->max_background = 2 * kMaxSlots;
-  connection->congestion_threshold = 3 * kMaxSlots / 2;
+  // Read-ahead that waits for one brick must not use up what the others' files need.
+  connection->max_background = 1024;
+  connection->congestion_threshold = 768;
   auto& adapter = *static_cast<Adapter*>(userdata);
   adapter.initialised = true;
   adapter.changed.notify_all();
@@ -82,18 +85,31 @@ Task<Result<>> Mount::open(std::string source, std::string mountpoint) {
   while (!adapter.initialised && !adapter.ended) co_await adapter.changed.wait();
   if (adapter.ended) co_return fail(ENODEV, "the kernel closed the mount at once; see dmesg");
 
-  const auto widen = [&mountpoint] { return set_read_ahead(mountpoint, kReadAheadBytes); };
+  mountpoint_ = std::move(mountpoint);
+  co_await fit_read_ahead();
+  co_return {};
+}
+
+Task<> Mount::fit_read_ahead() {
+  Adapter& adapter = *adapter_;
+  const size_t bytes = read_ahead_bytes(adapter.volume);
+  if (std::exchange(read_ahead_bytes_, bytes) == bytes) co_return;
+  const auto widen = [&] { return set_read_ahead(mountpoint_, bytes); };
   const auto widened = co_await offload(adapter.loop, widen);
   if (!widened) {
     adapter.loop.log().debug("read-ahead stays at the kernel's default: {}",
                              widened.error().text());
   }
-  co_return {};
 }
 
 Task<> Mount::serve() {
   Adapter& adapter = *adapter_;
-  while (!adapter.ended) co_await adapter.changed.wait();
+  adapter.volume.on_change([&adapter] { adapter.changed.notify_all(); });
+  while (!adapter.ended) {
+    co_await adapter.changed.wait();
+    if (!adapter.ended) co_await fit_read_ahead();
+  }
+  adapter.volume.on_change(nullptr);
 }
 
 void Mount::end() {

@@ -31,7 +31,11 @@ class Mount : Immovable {
   Task<> close();
 
  private:
+  Task<> fit_read_ahead();
+
   std::unique_ptr<Adapter> adapter_;
+  std::string mountpoint_;
+  size_t read_ahead_bytes_ = 0;
 };
 
 /// Fails, with the cause and the remedy, if a mount there cannot succeed. Otherwise returns the

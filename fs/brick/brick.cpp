@@ -1,228 +1,247 @@
 #include "fs/brick/brick.h"
 
+#include <climits>
+
+#include "fs/replica/survey.h"
+
 namespace rdmafs::fs {
 namespace {
 
-constexpr Duration kSweepInterval = 2s;
-/// Long enough to gather a batch of removed files.
-constexpr Duration kDisposalDelay = 4ms;
+/// For what changes on a worker: the boot token, and a definition that came from the primary.
+constexpr Duration kReviewInterval = 500ms;
 
-Task<Result<Packed>> refuse_unknown(uint16_t rpc) {
-  co_return fail(EOPNOTSUPP, "the brick does not know request {}; upgrade it", rpc);
-}
+Task<Result<Packed>> refuse_unserved() { co_return fail(kNotServing); }
 
 }  // namespace
 
-Result<std::unique_ptr<Brick>> Brick::open(Loop& loop, const Config& config) {
+Result<std::unique_ptr<Brick>> Brick::open(Loop& loop, const Network& network, Config config) {
   auto store = Store::open(config.directory, config.volume, loop.log());
   if (!store) return propagate(store);
-  auto roster = Roster::open(loop, (*store)->directory);
-  if (!roster) return propagate(roster, "cannot serve " + config.directory);
-  return std::make_unique<Brick>(loop, config, std::move(*store), std::move(*roster));
+  auto brick = std::make_unique<Brick>(loop, network, std::move(config), std::move(*store));
+  brick->review();
+  if (!brick->trouble_.empty()) return fail(EIO, "{}", brick->trouble_);
+  return brick;
 }
 
-Brick::Brick(Loop& loop, const Config& config, std::unique_ptr<Store> store,
-             std::unique_ptr<Roster> roster)
+Brick::Brick(Loop& loop, const Network& network, Config config, std::unique_ptr<Store> store)
     : loop_(loop),
-      volume_settings_(volume_settings(config.settings)),
+      network_(network),
+      config_(std::move(config)),
       store_(std::move(store)),
-      roster_(std::move(roster)),
-      tidying_wanted_(loop),
-      disposal_(loop, [this] { tidying_wanted_.notify_all(); }),
-      background_(loop) {
-  background_.spawn(hold_grace(resolve_options({}, config.settings).lease_timeout));
-  background_.spawn(tidy());
+      janitor_(loop, *store_),
+      options_(resolve_options({}, config_.settings)),
+      review_timer_(loop, [this] { review(); }),
+      farewells_(loop) {}
+
+Task<> Brick::leave() {
+  if (replica_) co_await replica_->leave();
+  leaving_ = true;
+  peers_.clear();
+  if (service_) service_->stop_waiting();
+}
+
+Task<> Brick::disconnect() {
+  leaving_ = true;
+  review_timer_.stop();
+  end_serving();
+  if (replica_) co_await replica_->disconnect();
+  co_await farewells_.join();
+  replica_.reset();
 }
 
 Result<> Brick::close() {
-  background_.cancel();
+  janitor_.stop();
   return store_->close();
 }
 
-Task<> Brick::hold_grace(Duration lease) {
-  co_await roster_->hold_grace(lease);
-  for (const FileId orphan : store_->open_files.end_grace()) unpinned_.push_back({orphan});
-  tidying_wanted_.notify_all();
+// ---- Its place in the volume
+
+void Brick::review() {
+  if (leaving_) return;
+  review_timer_.start(kReviewInterval);
+  const auto definition = store_->directory->definition();
+  if (definition != definition_) {
+    definition_ = definition;
+    std::vector<Setting> settings = config_.settings;
+    std::ranges::copy(volume_settings(definition->settings), std::back_inserter(settings));
+    options_ = resolve_options({}, settings);
+    if (config_.reconfigured) config_.reconfigured(options_);
+    if (auto placed = take_place(); !placed) {
+      trouble_ = fmt::format("cannot serve {}: {}", config_.directory, placed.error().text());
+      if (news_.number != 0) loop_.log().error("{}", trouble_);
+    }
+  }
+  announce();
 }
 
-Task<> Brick::tidy() {
-  TimePoint next_sweep = loop_.now() + kSweepInterval;
-  while (true) {
-    const bool due = !unpinned_.empty() || (store_->files.has_disposals() && !disposal_.running());
-    if (!due) co_await tidying_wanted_.wait_until(next_sweep);
-    const bool sweep = loop_.now() >= next_sweep;
-    if (sweep) next_sweep = loop_.now() + kSweepInterval;
-    auto files = std::exchange(unpinned_, {});
-    const std::function<void()> work = [&] {
-      for (OpenFiles::Unpinned& file : files) {
-        file.to_close.reset();
-        if (file.orphan != FileId::kNone) store_->tree.reap(file.orphan);
-      }
-      store_->files.dispose();
-      if (sweep) store_->files.close_idle();
-    };
-    co_await offload_chore(loop_, work);
+Result<> Brick::take_place() {
+  const bool is_member = definition_->find(directory().id()) != nullptr;
+  if (!is_member) loop_.log().warn("this brick has been replaced; stop it, and reuse its disk");
+  if (service_) service_->follow_definition();
+  if (replica_) {
+    replica_->redefine(*definition_, options_);
+  } else if (!is_member) {
+    end_serving();
+  } else if (definition_->is_replicated()) {
+    const Replica::Hooks hooks{
+        .begin = [this](Tenure tenure, auto primary) { begin_serving(tenure, std::move(primary)); },
+        .end = [this] { end_serving(); },
+        .applied = [this] { janitor_.nudge(); }};
+    auto replica = Replica::open(loop_, *store_, network_, options_, hooks);
+    if (!replica) return propagate(replica);
+    replica_ = std::move(*replica);
+  } else if (!service_) {
+    begin_serving(0, nullptr);
   }
+  return {};
 }
+
+// Without the records, no client is waited for, and none can reclaim a lock.
+void Brick::begin_serving(Tenure tenure, std::shared_ptr<Replication> replication) {
+  const auto clients = store_->clients.list();
+  if (!clients)
+    loop_.log().error("cannot read {}; clients lose their locks", clients.error().text());
+  const FileService::Parts parts{loop_, *store_, janitor_, network_, options_.lease_timeout};
+  service_ = std::make_shared<FileService>(parts, tenure, std::move(replication),
+                                           clients.value_or(std::set<Token>()));
+  announce();
+}
+
+void Brick::end_serving() {
+  const std::shared_ptr<FileService> service = std::exchange(service_, nullptr);
+  if (!service) return;
+  announce();
+  service->close();
+  farewells_.spawn(service->say_goodbye());
+}
+
+void Brick::announce() {
+  const News now{news_.number, definition_ ? definition_->version : 0,
+                 service_ ? std::optional(service_->tenure()) : std::nullopt,
+                 store_->ledger->boot()};
+  if (now == news_) return;
+  news_ = now;
+  ++news_.number;
+  for (Peer* peer : peers_) peer->notify(notice_frame(news_));
+}
+
+Greeting Brick::greeting() const {
+  return {directory().id(), news_, volume_settings(config_.settings),
+          definition_ ? std::optional(*definition_) : std::nullopt};
+}
+
+Standing Brick::standing() const {
+  if (!definition_) return {Role::kBlank};
+  if (definition_->find(directory().id()) == nullptr) return {Role::kRetired};
+  if (replica_) return replica_->standing();
+  return {service_ ? Role::kPrimary : Role::kWaiting, 0, {directory().id()}, true, {}, trouble_};
+}
+
+// ---- Sessions
 
 Result<std::string> Brick::greet(const Join& join) {
-  const BrickIdentity& identity = store_->directory.identity();
-  if (join.volume != identity.volume) {
-    return fail(ENOENT, "it has no volume '{}'; it serves '{}', so mount that or ask another brick",
-                join.volume.substr(0, NAME_MAX), identity.volume);
+  if (!join.volume.empty() && !definition_) {
+    return fail(ENOENT,
+                "it is blank, or came back empty; mount its disk and restart it, or give it a "
+                "volume with `rdmafs volume create`");
   }
-  return encode(Greeting{identity.id, store_->ledger->boot(), volume_settings_});
+  if (!join.volume.empty() && join.volume != definition_->name) {
+    return fail(ENOENT, "it has no volume '{}'; it serves '{}', so mount that or ask another brick",
+                join.volume.substr(0, NAME_MAX), definition_->name);
+  }
+  return encode(greeting());
 }
 
-template <class Request>
-auto Brick::on_worker(const Request& request) {
-  return offload(loop_, [this, request] {
-    if constexpr (requires { store_->tree.handle(request); }) {
-      return store_->tree.handle(request);
-    } else {
-      return store_->contents.handle(request);
-    }
-  });
+void Brick::attached(Peer& peer) {
+  if (!leaving_) peers_.insert(&peer);
+  peer.notify(notice_frame(news_));
 }
 
-template <class Request>
-auto Brick::handle(Peer& /*peer*/, const Request& request) {
-  return on_worker(request);
+Task<> Brick::depart(Peer& peer) {
+  peers_.erase(&peer);
+  if (service_) co_await service_->depart(peer);
+}
+
+bool Brick::is_repeatable(uint16_t rpc) const {
+  bool repeatable = false;
+  const auto note = [&]<class Rpc>(Rpc) { repeatable = requires { Rpc::kRepeatable; }; };
+  if (!ServiceRpcs::find(rpc, note) && !BrickRpcs::find(rpc, note)) ReplicaRpcs::find(rpc, note);
+  return repeatable;
 }
 
 template <class Rpc>
-Task<Result<Packed>> Brick::serve_as(Peer& peer, PackedRequest packed) {
+Task<Result<Packed>> Brick::serve_as(PackedRequest packed) {
   auto request = unpack<typename Rpc::Request>(packed);
   if (!request) co_return propagate(request);
-  // The capacity has passed the link's limits, so it may be allocated.
-  if constexpr (requires { request->reply_capacity(); }) {
-    if (request->reply_capacity() > packed.reply_capacity) co_return malformed();
-  }
-  const auto reply = co_await handle(peer, std::move(*request));
-  if (store_->files.has_disposals() && !disposal_.running()) disposal_.start(kDisposalDelay);
+  const auto reply = co_await handle(std::move(*request));
   if (!reply) co_return propagate(reply);
   co_return pack(*reply);
 }
 
 Task<Result<Packed>> Brick::serve(Peer& peer, PackedRequest request) {
-  Task<Result<Packed>> (Brick::*server)(Peer&, PackedRequest) = nullptr;
-  FileRpcs::find(request.rpc, [&]<class Rpc>(Rpc) { server = &Brick::serve_as<Rpc>; });
-  return server != nullptr ? (this->*server)(peer, std::move(request))
-                           : refuse_unknown(request.rpc);
-}
-
-bool Brick::is_repeatable(uint16_t rpc) const {
-  bool repeatable = false;
-  FileRpcs::find(rpc, [&]<class Rpc>(Rpc) { repeatable = requires { Rpc::kRepeatable; }; });
-  return repeatable;
-}
-
-Task<> Brick::depart(Peer& peer) {
-  co_await roster_->strike(peer.id());
-  locks_.drop(peer);
-  for (const auto& opened : handles_[&peer]) unpin(opened.second);
-  handles_.erase(&peer);
-}
-
-Result<> Brick::open_handle(Peer& peer, Handle handle, FileId file) {
-  if (handle == 0) return {};
-  auto& handles = handles_[&peer];
-  if (handles.size() >= kMaxHandlesPerClient) {
-    return fail(ENFILE, "a client may have at most {} files open", kMaxHandlesPerClient);
+  Task<Result<Packed>> (Brick::*server)(PackedRequest) = nullptr;
+  if (BrickRpcs::find(request.rpc, [&]<class Rpc>(Rpc) { server = &Brick::serve_as<Rpc>; })) {
+    return (this->*server)(std::move(request));
   }
-  store_->open_files.pin(file);
-  release_handle(peer, handle);  // A request that was resent may have opened it already.
-  handles[handle] = file;
-  return {};
-}
-
-void Brick::release_handle(Peer& peer, Handle handle) {
-  if (const auto opened = handles_[&peer].extract(handle)) unpin(opened.mapped());
-}
-
-void Brick::unpin(FileId file) {
-  OpenFiles::Unpinned left = store_->open_files.unpin(file);
-  if (left.orphan == FileId::kNone && !left.to_close) return;
-  unpinned_.push_back(std::move(left));
-  tidying_wanted_.notify_all();
-}
-
-Task<Result<Reclaim::Reply>> Brick::handle(Peer& peer, Reclaim::Request request) {
-  const auto reclaimed = reclaim(peer, request.payload.view());
-  if (reclaimed.code() == ENOLCK) {
-    // It is enrolled again only once it has shown that it knows, or the next run would trust it.
-    co_await roster_->strike(peer.id());
-    locks_.drop(peer);
+  if (ReplicaRpcs::find(request.rpc, [](auto) {})) {
+    return replica_ ? replica_->serve(std::move(request)) : refuse_unserved();
   }
-  if (!reclaimed) co_return propagate(reclaimed);
-  if (request.last) co_await roster_->enrol(peer.id());
+  if (!service_) return refuse_unserved();
+  return request.rpc == Redefine::kId ? redefine(peer, std::move(request))
+                                      : service_->serve(peer, std::move(request));
+}
+
+// ---- An administrator's requests
+
+Task<Result<Packed>> Brick::redefine(Peer& peer, PackedRequest request) {
+  auto outcome = co_await service_->serve(peer, std::move(request));
+  review();
+  co_return outcome;
+}
+
+Task<Result<Describe::Reply>> Brick::handle(Describe::Request request) {
+  Describe::Report report{greeting(), standing(), directory().path()};
+  if (request.with_disk) {
+    const auto examine = [&] {
+      if (const auto space = store_->handle(GetSpace::Request())) report.space = *space;
+      return directory().holds_files().value_or(true);
+    };
+    const bool holds_files = co_await offload(loop_, examine);
+    report.holds_files = holds_files;
+  }
+  co_return Bytes{{}, Buffer::copy_of(encode(report))};
+}
+
+Task<Result<Adopt::Reply>> Brick::handle(Adopt::Request request) {
+  const bool was_blank = !definition_;
+  const auto work = [&] { return store_->handle(request); };
+  auto adopted = co_await offload(loop_, work);
+  if (!adopted) loop_.log().warn("refused a place in a volume: {}", adopted.error().text());
+  review();
+  if (was_blank && definition_) {
+    loop_.log().info("joined group {} of the volume '{}'", *definition_->group_of(directory().id()),
+                     definition_->name);
+  }
+  co_return adopted;
+}
+
+Task<Result<Promote::Reply>> Brick::handle(Promote::Request request) {
+  if (!replica_) co_return fail(EINVAL, "it has no mirrors, so there is nothing to promote");
+  const auto promoted = co_await replica_->promote(request.epoch);
+  if (!promoted) co_return propagate(promoted);
   co_return Empty{};
 }
 
-Result<> Brick::reclaim(Peer& peer, std::string_view encoded_items) {
-  if (decode<uint64_t>(encoded_items).value_or(0) > Reclaim::kMaxItems) return malformed();
-  const auto items = decode<std::vector<Reclaim::Item>>(encoded_items);
-  if (!items) return propagate(items);
-  for (const Reclaim::Item& item : *items) {
-    if (auto opened = open_handle(peer, item.handle, item.file); !opened) return opened;
-    if (!item.lock) continue;
-    if (!roster_->may_reclaim(peer.id())) return fail(ENOLCK);
-    const auto locked = locks_.handle(peer, {item.file, *item.lock});
-    if (!locked || locked->conflict) return fail(ENOLCK);
-  }
-  return {};
-}
-
-Task<Result<Open::Reply>> Brick::handle(Peer& peer, Open::Request request) {
-  if (auto opened = open_handle(peer, request.handle, request.file); !opened) {
-    co_return propagate(opened);
-  }
-  const Buffer room = peer.allocate(request.contents_bytes);
-  const auto work = [&] { return store_->contents.open(request, room); };
-  auto reply = co_await offload(loop_, work);
-  if (!reply) release_handle(peer, request.handle);
-  co_return reply;
-}
-
-Task<Result<Release::Reply>> Brick::handle(Peer& peer, Release::Request request) {
-  for (const Handle handle : request.handles) release_handle(peer, handle);
+Task<Result<Distrust::Reply>> Brick::handle(Distrust::Request /*request*/) {
+  if (!replica_) co_return fail(EINVAL, "it has no mirrors to be rebuilt from");
+  const auto marked = co_await replica_->distrust();
+  if (!marked) co_return propagate(marked);
   co_return Empty{};
 }
 
-Task<Result<Lock::Reply>> Brick::handle(Peer& peer, Lock::Request request) {
-  if (roster_->in_grace() && request.lock.mode != LockMode::kUnlocked) {
-    co_return Lock::Reply{.too_early = true};
-  }
-  co_return locks_.handle(peer, request);
-}
-
-Task<Result<Lookup::Reply>> Brick::handle(Peer& peer, Lookup::Request request) {
-  constexpr int kAttempts = 100;
-  for (int attempt = 1;; ++attempt) {
-    auto found = co_await on_worker(request);
-    if (!found || request.handle == 0) co_return found;
-    const Open::Request open{found->id, request.handle};
-    const auto opened = co_await handle(peer, open);
-    if (opened) co_return found;
-    if (opened.code() != ESTALE || attempt == kAttempts) co_return propagate(opened);
-  }
-}
-
-Task<Result<Create::Reply>> Brick::handle(Peer& peer, Create::Request request) {
-  if (auto opened = open_handle(peer, request.handle, request.file); !opened) {
-    co_return propagate(opened);
-  }
-  auto reply = co_await on_worker(request);
-  if (!reply) release_handle(peer, request.handle);
-  co_return reply;
-}
-
-Task<Result<Read::Reply>> Brick::handle(Peer& peer, Read::Request request) {
-  const Buffer room = peer.allocate(request.size_bytes);
-  if (auto cached = store_->contents.read_cached(request, room)) co_return std::move(*cached);
-  const auto work = [&] { return store_->contents.read(request, room); };
-  auto reply = co_await offload(loop_, work);
-  co_return reply;
+Task<Result<Fingerprint::Reply>> Brick::handle(Fingerprint::Request request) {
+  return offload(loop_,
+                 [this, request = std::move(request)] { return fingerprint(*store_, request); });
 }
 
 }  // namespace rdmafs::fs

@@ -1,85 +1,85 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <memory>
-#include <unordered_map>
+#include <set>
 
-#include "fs/brick/lock_table.h"
-#include "fs/brick/roster.h"
-#include "fs/store/store.h"
-#include "net/service.h"
+#include "fs/brick/file_service.h"
+#include "fs/replica/replica.h"
 
 namespace rdmafs::fs {
 
-/// Serves a Store. What clients hold, their handles and locks, lives here on the loop; whatever
-/// may wait for the disk goes to a worker thread, so a slow disk never looks like a dead network.
+/// A brick's front door. It tells everybody what the brick is, takes its place in a volume when it
+/// is given one, and passes file requests on for as long as it serves its group.
 class Brick final : public Service {
  public:
-  static constexpr size_t kMaxHandlesPerClient = 1 << 18;
-
   struct Config {
     std::string directory;
-    /// Empty to resume whatever the directory is part of.
+    /// Empty to resume whatever the directory is part of, or to wait for a volume.
     std::string volume;
     /// As given with -o.
     std::vector<Setting> settings;
+    /// Told when the volume has changed the brick's options.
+    std::function<void(const Options&)> reconfigured;
   };
 
-  /// Blocks while it opens the store.
-  static Result<std::unique_ptr<Brick>> open(Loop& loop, const Config& config);
+  /// Blocks while it opens the store. The network must outlive the brick.
+  static Result<std::unique_ptr<Brick>> open(Loop& loop, const Network& network, Config config);
+  Brick(Loop& loop, const Network& network, Config config, std::unique_ptr<Store> store);
 
-  Brick(Loop& loop, const Config& config, std::unique_ptr<Store> store,
-        std::unique_ptr<Roster> roster);
-
-  /// Call once the server has stopped. Blocks until everything is on stable storage.
+  /// Call before the server stops: it leaves its group, which carries on without a pause.
+  Task<> leave();
+  /// Call once the server has stopped.
+  Task<> disconnect();
+  /// Call last. Blocks until everything is on stable storage.
   Result<> close();
 
-  [[nodiscard]] const BrickDirectory& directory() const { return store_->directory; }
+  [[nodiscard]] const BrickDirectory& directory() const { return *store_->directory; }
+  /// Its own, and over those the volume's.
+  [[nodiscard]] const Options& options() const { return options_; }
 
   Result<std::string> greet(const Join& join) override;
+  void attached(Peer& peer) override;
   Task<Result<Packed>> serve(Peer& peer, PackedRequest request) override;
   [[nodiscard]] bool is_repeatable(uint16_t rpc) const override;
   Task<> depart(Peer& peer) override;
 
  private:
   template <class Rpc>
-  Task<Result<Packed>> serve_as(Peer& peer, PackedRequest packed);
+  Task<Result<Packed>> serve_as(PackedRequest packed);
+  Task<Result<Describe::Reply>> handle(Describe::Request request);
+  Task<Result<Adopt::Reply>> handle(Adopt::Request request);
+  Task<Result<Promote::Reply>> handle(Promote::Request request);
+  Task<Result<Distrust::Reply>> handle(Distrust::Request request);
+  Task<Result<Fingerprint::Reply>> handle(Fingerprint::Request request);
+  Task<Result<Packed>> redefine(Peer& peer, PackedRequest request);
 
-  // An RPC that touches what clients hold has a handle() of its own below. Any other goes straight
-  // to a worker, and to the handle() that Tree or Contents has for it.
-  template <class Request>
-  auto on_worker(const Request& request);
-  template <class Request>
-  auto handle(Peer& peer, const Request& request);
-
-  Task<Result<Reclaim::Reply>> handle(Peer& peer, Reclaim::Request request);
-  Task<Result<Open::Reply>> handle(Peer& peer, Open::Request request);
-  Task<Result<Release::Reply>> handle(Peer& peer, Release::Request request);
-  Task<Result<Lock::Reply>> handle(Peer& peer, Lock::Request request);
-  Task<Result<Lookup::Reply>> handle(Peer& peer, Lookup::Request request);
-  Task<Result<Create::Reply>> handle(Peer& peer, Create::Request request);
-  Task<Result<Read::Reply>> handle(Peer& peer, Read::Request request);
-
-  Result<> reclaim(Peer& peer, std::string_view encoded_items);
-
-  /// Handle 0 stands for none in both.
-  Result<> open_handle(Peer& peer, Handle handle, FileId file);
-  void release_handle(Peer& peer, Handle handle);
-  void unpin(FileId file);
-
-  Task<> hold_grace(Duration lease);
-  Task<> tidy();
+  /// Catches up with the store's definition, and tells the peers of whatever is new.
+  void review();
+  Result<> take_place();
+  void begin_serving(Tenure tenure, std::shared_ptr<Replication> replication);
+  void end_serving();
+  void announce();
+  [[nodiscard]] Greeting greeting() const;
+  [[nodiscard]] Standing standing() const;
 
   Loop& loop_;
-  const std::vector<Setting> volume_settings_;
-  std::unique_ptr<Store> store_;
-  std::unique_ptr<Roster> roster_;
-  LockTable locks_;
-  std::map<Peer*, std::unordered_map<Handle, FileId>> handles_;
-  std::vector<OpenFiles::Unpinned> unpinned_;
-  Condition tidying_wanted_;
-  Timer disposal_;
-  Scope background_;
+  const Network& network_;
+  const Config config_;
+  const std::unique_ptr<Store> store_;
+  Janitor janitor_;
+  std::shared_ptr<const Definition> definition_;
+  Options options_;
+  std::string trouble_;
+
+  std::unique_ptr<Replica> replica_;
+  std::shared_ptr<FileService> service_;
+
+  std::set<Peer*> peers_;
+  News news_;
+  bool leaving_ = false;
+  Timer review_timer_;
+  Scope farewells_;
 };
 
 }  // namespace rdmafs::fs

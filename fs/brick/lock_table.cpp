@@ -49,14 +49,16 @@ Result<Lock::Reply> LockTable::handle(Peer& peer, const Lock::Request& request) 
   return reply;
 }
 
-void LockTable::drop(Peer& peer) {
-  for (const FileId id : std::exchange(involved_[&peer], {})) {
+bool LockTable::drop(Peer& peer) {
+  const std::set<FileId> ids = std::exchange(involved_[&peer], {});
+  for (const FileId id : ids) {
     Locked& file = files_.at(id);
     file.locks.drop_client(peer.id());
     file.waiting.erase(&peer);
     wake_and_tidy(id, peer);
   }
   involved_.erase(&peer);
+  return !ids.empty();
 }
 
 // Waiters hear before the unlocker gets its reply, so it cannot take the lock straight back.

@@ -21,7 +21,8 @@ class LockTable {
   /// Fails with ENOLCK past a limit.
   Result<Lock::Reply> handle(Peer& peer, const Lock::Request& request);
 
-  void drop(Peer& peer);
+  /// Returns whether the peer held or awaited any.
+  bool drop(Peer& peer);
 
  private:
   struct Locked {

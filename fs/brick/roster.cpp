@@ -1,26 +1,14 @@
 #include "fs/brick/roster.h"
 
-#include <fcntl.h>
-
-#include "fs/store/local_file.h"
-#include "net/key.h"
-
 namespace rdmafs::fs {
 
-Result<std::unique_ptr<Roster>> Roster::open(Loop& loop, const BrickDirectory& directory) {
-  auto clients = directory.open_private("clients");
-  if (!clients) return propagate(clients, ".rdmafs/clients");
-  std::set<Token> known;
-  const auto listed = for_each_entry(clients->get(), 0, [&](const LocalEntry& entry) {
-    if (const auto client = token_from_hex(entry.name)) known.insert(*client);
-    return true;
-  });
-  if (!listed) return propagate(listed, ".rdmafs/clients");
-  return std::make_unique<Roster>(loop, std::move(*clients), std::move(known));
-}
-
-Roster::Roster(Loop& loop, Fd directory, std::set<Token> known)
-    : loop_(loop), directory_(std::move(directory)), awaited_(std::move(known)), changed_(loop) {}
+Roster::Roster(Keeper& keeper, const std::set<Token>& known)
+    : keeper_(keeper),
+      loop_(keeper.loop()),
+      recorded_(known),
+      awaited_(known),
+      striking_the_absent_(loop_),
+      changed_(loop_) {}
 
 Task<> Roster::hold_grace(Duration lease) {
   const TimePoint deadline = loop_.now() + lease;
@@ -34,55 +22,51 @@ Task<> Roster::hold_grace(Duration lease) {
                      awaited_.size());
   }
   const std::set<Token> absent = std::exchange(awaited_, {});
-  erasing_the_absent_ = true;
-  for (const Token& client : absent) co_await erase_record(client);
-  erasing_the_absent_ = in_grace_ = false;
-  changed_.notify_all();
+  bool all_struck = true;
+  Turns::Turn turn(striking_the_absent_);
+  for (const Token& client : absent) {
+    const auto struck = co_await strike(client);
+    all_struck &= struck.has_value();
+  }
+  in_grace_ = !all_struck;
 }
 
 void Roster::stop_awaiting(const Token& client) {
-  awaited_.erase(client);
-  changed_.notify_all();
+  if (awaited_.erase(client) != 0) changed_.notify_all();
 }
 
 // A failure does not turn the client away: a full disk is when somebody must be able to mount and
 // delete. It only means that the client's locks will not survive a restart.
-Task<> Roster::enrol(Token client) {
-  if (may_reclaim(client)) co_return stop_awaiting(client);
-  while (erasing_the_absent_) co_await changed_.wait();
-  const auto add = [directory = directory_.get(), name = to_hex(client)] {
-    if (::mknodat(directory, name.c_str(), S_IFREG | 0600, 0) != 0 && errno != EEXIST) return errno;
-    return ::fsync(directory) == 0 ? 0 : errno;
-  };
-  const int code = co_await offload(loop_, add);
-  if (code != 0) loop_.log().warn("cannot add to .rdmafs/clients: {}", errno_text(code));
-}
-
-Task<> Roster::strike(Token client) {
+Task<Result<>> Roster::enrol(Token client) {
+  co_await striking_the_absent_.wait_for_earlier();
   stop_awaiting(client);
-  return erase_record(client);
+  recorded_.insert(client);
+  const Enrol::Request request{client, loop_.random() | 1};
+  const auto added = co_await keeper_.change<Enrol>(request);
+  if (added || added.code() == kNotServing) co_return without_value(added);
+  loop_.log().warn("cannot add to .rdmafs/clients: {}", added.error().text());
+  co_return {};
 }
 
 // While the record stays, its client could reclaim locks after a restart, so nobody else may have
 // them.
-Task<> Roster::erase_record(Token client) {
-  const auto erase = [directory = directory_.get(), name = to_hex(client)](bool again) {
-    if (!again && ::faccessat(directory, name.c_str(), F_OK, 0) != 0 && errno == ENOENT) return 0;
-    if (::unlinkat(directory, name.c_str(), 0) != 0 && errno != ENOENT) return errno;
-    return ::fsync(directory) == 0 ? 0 : errno;
-  };
-  for (bool again = false;; again = true) {
-    const auto attempt = [&] { return erase(again); };
-    const int code = co_await offload(loop_, attempt);
-    if (code == 0) co_return;
+Task<Result<>> Roster::strike(Token client) {
+  stop_awaiting(client);
+  const Strike::Request request{client};
+  for (bool again = false; recorded_.contains(client); again = true) {
+    const auto struck = co_await keeper_.change<Strike>(request);
+    if (struck) break;
+    if (struck.code() == kNotServing) co_return propagate(struck);
     if (!again) {
       loop_.log().error(
           "cannot update .rdmafs/clients: {}; a dead client keeps its locks until the disk is "
           "mended",
-          errno_text(code));
+          struck.error().text());
     }
     co_await sleep_for(loop_, 1s);
   }
+  recorded_.erase(client);
+  co_return {};
 }
 
 }  // namespace rdmafs::fs

@@ -5,12 +5,13 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
-#include <toml++/toml.h>
 
 #include <filesystem>
 #include <thread>
 
+#include "fs/store/definition_file.h"
 #include "fs/store/id_index.h"
+#include "fs/store/local_file.h"
 #include "fs/volume_address.h"
 #include "net/key.h"
 #include "net/small_file.h"
@@ -19,16 +20,10 @@ namespace rdmafs::fs {
 namespace {
 
 constexpr const char* kIdentityFile = "brick.toml";
+constexpr const char* kDefinitionFile = "volume.toml";
 
 Result<Fd> open_directory(int parent, const char* name, int flags = 0) {
   return check_fd(::openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
-}
-
-Result<Fd> make_directory(int parent, const char* name) {
-  if (::mkdirat(parent, name, 0700) == 0 ? ::fsync(parent) != 0 : errno != EEXIST) {
-    return fail(errno);
-  }
-  return open_directory(parent, name, O_NOFOLLOW);
 }
 
 /// A brick that was killed a moment ago may still be closing its files, so this waits a little.
@@ -50,52 +45,49 @@ std::optional<std::string> enclosing_brick(std::filesystem::path path) {
 
 }  // namespace
 
-Result<BrickIdentity> BrickIdentity::parse(std::string_view toml) {
-  toml::table table;
-  try {
-    table = toml::parse(toml);
-  } catch (const toml::parse_error& error) {
-    return fail(EINVAL, "line {}: {}; mend it, or restore it from a backup",
-                error.source().begin.line, error.description());
-  }
-  const auto format = table["format"].value<int64_t>();
-  if (format > kFormat) {
-    return fail(EPROTONOSUPPORT,
-                "the brick has format {}, newer than this release's {}; upgrade rdmafs", *format,
-                kFormat);
-  }
-  const auto id = token_from_hex(table["id"].value_or(std::string()));
-  const std::string volume = table["volume"].value_or(std::string());
-  if (format < 1 || !id || !check_volume_name(volume)) {
-    return fail(EINVAL, "it lacks a proper format, id or volume; restore it from a backup");
-  }
-  return BrickIdentity{*id, volume};
+Result<Fd> make_directory(int parent, const std::string& name) {
+  const bool made = ::mkdirat(parent, name.c_str(), 0700) == 0;
+  if (!made && errno != EEXIST) return fail(errno);
+  auto directory = open_directory(parent, name.c_str(), O_NOFOLLOW);
+  if (!directory || !made) return directory;
+  const auto above = open_directory(directory->get(), "..");
+  if (!above || ::fsync(above->get()) != 0) return fail(errno);
+  return directory;
 }
 
-std::string BrickIdentity::to_toml() const {
-  return fmt::format("format = {}\nid = \"{}\"\nvolume = \"{}\"\n", kFormat, to_hex(id), volume);
-}
-
-Result<BrickDirectory> BrickDirectory::open(const std::string& path, const std::string& volume) {
-  BrickDirectory directory;
-  auto top = open_directory(AT_FDCWD, path.c_str());
-  if (!top) {
-    return fail(top.code(), "cannot serve {}: {}; {}", path, top.error().text(),
-                top.code() == ENOENT ? "create the directory, or mount the disk that holds it"
-                                     : "name a directory, and run as root");
-  }
-  std::error_code ignored;
-  directory.path_ = std::filesystem::canonical(path, ignored);
-  directory.top_ = std::move(*top);
-
-  Result<> ready = directory.claim();
-  if (ready) ready = directory.check_abilities();
-  if (ready) ready = directory.load_identity(volume);
+Result<std::unique_ptr<BrickDirectory>> BrickDirectory::open(const std::string& path,
+                                                             const std::string& volume) {
+  auto directory = std::make_unique<BrickDirectory>();
+  Result<> ready = directory->claim(path);
+  if (ready) ready = directory->check_abilities();
+  if (ready) ready = directory->load();
+  if (ready && directory->id_ == Token()) ready = directory->initialise();
+  if (ready && !volume.empty()) ready = directory->name_volume(volume);
   if (!ready) return propagate(ready, "cannot serve " + path);
   return directory;
 }
 
-Result<> BrickDirectory::claim() {
+Result<std::unique_ptr<BrickDirectory>> BrickDirectory::inspect(const std::string& path) {
+  auto directory = std::make_unique<BrickDirectory>();
+  Result<> ready = directory->claim(path);
+  if (ready) ready = directory->load();
+  if (ready && !directory->definition()) {
+    ready = fail(EINVAL, "it is no brick of any volume; name the directory that holds .rdmafs");
+  }
+  if (!ready) return propagate(ready, "cannot read " + path);
+  return directory;
+}
+
+Result<> BrickDirectory::claim(const std::string& path) {
+  auto opened = open_directory(AT_FDCWD, path.c_str());
+  if (!opened) {
+    return fail(opened.code(), "{}; {}", opened.error().text(),
+                opened.code() == ENOENT ? "create the directory, or mount the disk that holds it"
+                                        : "name a directory, and run as root");
+  }
+  std::error_code ignored;
+  path_ = std::filesystem::canonical(path, ignored);
+  top_ = std::move(*opened);
   if (!lock_patiently(top())) {
     return fail(EBUSY,
                 "another brick is already serving it; stop that one, or name another directory");
@@ -124,32 +116,108 @@ Result<> BrickDirectory::check_abilities() const {
   return {};
 }
 
-Result<> BrickDirectory::load_identity(const std::string& volume) {
-  const std::string file = fmt::format("{}/{}", kPrivateName, kIdentityFile);
-  const auto text = read_small_file(top(), file, kMaxPayloadBytes);
-  const bool is_new = text.code() == ENOENT;
-  if (is_new && volume.empty()) {
-    return fail(EINVAL, "it is not a brick yet; mount its disk, or name a volume with --volume");
-  }
-  if (!is_new) {
-    auto identity = text ? BrickIdentity::parse(*text) : Result<BrickIdentity>(propagate(text));
-    if (!identity) return propagate(identity, file);
-    identity_ = std::move(*identity);
-    if (!volume.empty() && volume != identity_.volume) {
-      return fail(EINVAL, "it belongs to the volume '{}'; give that name, or leave --volume out",
-                  identity_.volume);
-    }
-  }
-  auto opened = make_directory(top(), kPrivateName);
-  if (!opened) return propagate(opened, kPrivateName);
+Result<> BrickDirectory::load() {
+  auto opened = open_directory(top(), kPrivateName, O_NOFOLLOW);
+  if (!opened) return opened.code() == ENOENT ? Result<>() : propagate(opened, kPrivateName);
   private_ = std::move(*opened);
-  if (!is_new) return {};
-  identity_ = {random_token(), volume};
-  const auto saved = write_small_file(top(), file, identity_.to_toml(), IfExists::kFail);
-  return saved ? saved : propagate(saved, file);
+  const auto read = [&](const char* name, auto parse) -> decltype(parse("")) {
+    const auto text = read_small_file(private_directory(), name, kMaxPayloadBytes);
+    auto parsed = text ? parse(*text) : propagate(text);
+    if (!parsed) return propagate(parsed, fmt::format("{}/{}", kPrivateName, name));
+    return parsed;
+  };
+  const auto id = read(kIdentityFile, parse_identity);
+  if (!id && id.code() != ENOENT) return propagate(id);
+  id_ = id.value_or(Token());
+  auto definition = read(kDefinitionFile, parse_definition);
+  if (!definition) return definition.code() == ENOENT ? Result<>() : propagate(definition);
+  if (!id) {
+    return fail(ENOENT, "{}/{} is missing; write it anew, with this brick's id from {}",
+                kPrivateName, kIdentityFile, kDefinitionFile);
+  }
+  publish(std::move(*definition));
+  return {};
 }
 
-Result<Fd> BrickDirectory::open_private(const char* name) const {
+Result<> BrickDirectory::initialise() {
+  auto made = make_directory(top(), kPrivateName);
+  if (!made) return propagate(made, kPrivateName);
+  private_ = std::move(*made);
+  id_ = random_token();
+  return write_small_file(private_directory(), kIdentityFile, identity_text(id_), IfExists::kFail);
+}
+
+Result<> BrickDirectory::name_volume(const std::string& volume) {
+  if (!definition_) return save(Definition::of_one_brick(volume, id_));
+  if (definition_->name == volume) return {};
+  return fail(EINVAL, "it belongs to the volume '{}'; give that name, or leave --volume out",
+              definition_->name);
+}
+
+std::shared_ptr<const Definition> BrickDirectory::definition() const {
+  const std::lock_guard lock(mutex_);
+  return definition_;
+}
+
+Result<Adopt::Reply> BrickDirectory::handle(const Adopt::Request& request) {
+  const auto offered = decode_definition(request.payload.view());
+  if (!offered) return propagate(offered);
+  const std::lock_guard turn(saving_);
+  const auto present = definition();
+  if (present && present->id == offered->id && present->version >= offered->version) return Empty();
+  Result<> taken = check_fit(*offered);
+  if (taken) taken = save(*offered);
+  if (!taken) return propagate(taken);
+  return Empty();
+}
+
+Result<> BrickDirectory::check_fit(const Definition& definition) const {
+  const auto group = definition.group_of(id_);
+  if (const auto present = this->definition()) {
+    if (present->id != definition.id) {
+      return fail(EEXIST, "it belongs to the volume '{}'; use a blank brick", present->name);
+    }
+    if (definition.copies() != present->copies() ||
+        definition.groups.size() < present->groups.size() ||
+        (group && group != present->group_of(id_))) {
+      return fail(EINVAL, "bricks cannot leave their groups, nor groups their volume");
+    }
+    return {};
+  }
+  if (!group) return fail(EINVAL, "the volume does not name it");
+  if (definition.groups.front().founder == id_) return {};
+  const auto occupied = holds_files();
+  if (!occupied) return propagate(occupied);
+  if (!*occupied) return {};
+  return fail(ENOTEMPTY, "{} holds files, which only a volume's first brick may; empty it", path_);
+}
+
+Result<> BrickDirectory::save(const Definition& definition) {
+  const auto saved = write_small_file(private_directory(), kDefinitionFile,
+                                      definition_text(definition), IfExists::kReplace);
+  if (!saved) return propagate(saved, fmt::format("{}/{}", kPrivateName, kDefinitionFile));
+  publish(definition);
+  return {};
+}
+
+void BrickDirectory::publish(Definition definition) {
+  const std::lock_guard lock(mutex_);
+  striped_ = definition.groups.size() > 1;
+  definition_ = std::make_shared<const Definition>(std::move(definition));
+}
+
+Result<bool> BrickDirectory::holds_files() const {
+  bool found = false;
+  const auto listed = for_each_entry(top(), 0, [&](const LocalEntry& entry) {
+    found = entry.name != kPrivateName && entry.name != "lost+found";
+    return !found;
+  });
+  if (!listed) return propagate(listed);
+  // A brick that has lost its identity may still have all that is left of some files.
+  return found || ::faccessat(private_directory(), "objects", F_OK, 0) == 0;
+}
+
+Result<Fd> BrickDirectory::open_private(const std::string& name) const {
   return make_directory(private_directory(), name);
 }
 

@@ -1,57 +1,74 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
+#include <mutex>
 #include <string>
 
+#include "fs/store/changes.h"
 #include "net/fd.h"
-#include "net/link.h"
 #include "net/log.h"
-#include "net/result.h"
 
 namespace rdmafs::fs {
 
 /// The directory at a brick's top that holds its private state.
 constexpr const char* kPrivateName = ".rdmafs";
 
-/// What .rdmafs/brick.toml says.
-struct BrickIdentity {
-  /// The newest disk format that this release can serve. docs/disk-format.md describes it.
-  static constexpr int64_t kFormat = 1;
-
-  /// Tells this brick from an empty directory at the same address.
-  Token id{};
-  std::string volume;
-
-  static Result<BrickIdentity> parse(std::string_view toml);
-  [[nodiscard]] std::string to_toml() const;
-};
-
-/// A brick's directory, held against other bricks for as long as this lives. Calls block.
-class BrickDirectory {
+/// A brick's directory, held against other bricks for as long as this lives, and the volume that it
+/// is part of. Any thread may call. Calls that return a Result block.
+class BrickDirectory : Immovable {
  public:
-  /// Makes the directory a brick of `volume` if it is none yet. Otherwise `volume` must be the
-  /// brick's own, or empty. Every error names the directory, the cause and the remedy.
-  static Result<BrickDirectory> open(const std::string& path, const std::string& volume);
+  /// Makes the directory a brick if it is none yet: of `volume` alone, or with no name, a blank
+  /// one. Otherwise `volume` must be the brick's own, or empty. Every error names the directory,
+  /// the cause and the remedy.
+  static Result<std::unique_ptr<BrickDirectory>> open(const std::string& path,
+                                                      const std::string& volume);
+  /// For a stopped brick, which is not changed in any way.
+  static Result<std::unique_ptr<BrickDirectory>> inspect(const std::string& path);
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] const BrickIdentity& identity() const { return identity_; }
+  [[nodiscard]] const Token& id() const { return id_; }
   [[nodiscard]] int top() const { return top_.get(); }
   [[nodiscard]] int private_directory() const { return private_.get(); }
 
+  /// Null for a blank brick.
+  [[nodiscard]] std::shared_ptr<const Definition> definition() const;
+  /// Whether the volume has several groups, so that a file may have a layout.
+  [[nodiscard]] bool is_striped() const { return striped_; }
+  /// Refuses another volume's definition, and passes over an older one.
+  Result<Adopt::Reply> handle(const Adopt::Request& request);
+
+  /// Whether anything but the filesystem's own lost+found has a name here.
+  [[nodiscard]] Result<bool> holds_files() const;
+
   /// Opens a directory inside the private one, and makes it if need be.
-  [[nodiscard]] Result<Fd> open_private(const char* name) const;
+  [[nodiscard]] Result<Fd> open_private(const std::string& name) const;
 
   /// Clients can store set-id programs and device nodes. Warns if local users could use them.
   void warn_if_exposed(const Log& log) const;
 
  private:
-  Result<> claim();
+  Result<> claim(const std::string& path);
   Result<> check_abilities() const;
-  Result<> load_identity(const std::string& volume);
+  Result<> load();
+  Result<> initialise();
+  Result<> name_volume(const std::string& volume);
+  Result<> check_fit(const Definition& definition) const;
+  Result<> save(const Definition& definition);
+  void publish(Definition definition);
 
   std::string path_;
   Fd top_;
   Fd private_;
-  BrickIdentity identity_;
+  Token id_{};
+
+  std::mutex saving_;  // Held across system calls, unlike the next.
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Definition> definition_;
+  std::atomic<bool> striped_ = false;
 };
+
+/// Makes the directory, on stable storage, if it is missing.
+Result<Fd> make_directory(int parent, const std::string& name);
 
 }  // namespace rdmafs::fs

@@ -5,8 +5,10 @@
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
+#include <xxhash.h>
 
 #include <algorithm>
+#include "fs/store/id_names.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -54,12 +56,40 @@ Result<Changed> Contents::change(FileId id,
   const auto file = files_.open(id);
   if (!file) return propagate(file);
   const BootToken boot = ledger_.boot();  // Before: a loss during the edit may include the edit.
-  open_files_.retain(id, file->local);
+  retain(*file);
   const auto bytes = edit(*file);
+  if (bytes.code() == kStaleLayout) return propagate(bytes);
   const auto attributes = files_.changed(*file);  // Even a failure may have changed something.
   if (!bytes) return propagate(bytes);
   if (!attributes) return propagate(attributes);
   return Changed{*attributes, boot, *bytes};
+}
+
+void Contents::retain(const File& file) {
+  constexpr size_t kMostObjects = 4096;
+  if (!is_object(file.id)) return open_files_.retain(file.id, file.local);
+  const std::lock_guard lock(retaining_);
+  if (unsynced_objects_.size() < kMostObjects || unsynced_objects_.contains(file.id)) {
+    unsynced_objects_[file.id] = {file.local};
+  }
+}
+
+void Contents::sync_idle_objects() {
+  std::vector<File> idle;
+  {
+    const std::lock_guard lock(retaining_);
+    for (auto& [id, entry] : unsynced_objects_) {
+      if (!std::exchange(entry.written_lately, false)) idle.push_back({id, entry.object});
+    }
+    for (const File& object : idle) unsynced_objects_.erase(object.id);
+  }
+  // A failure changes the boot token.
+  for (const File& object : idle) std::ignore = sync(object, true);
+}
+
+void Contents::forget_object(FileId object) {
+  const std::lock_guard lock(retaining_);
+  unsynced_objects_.erase(object);
 }
 
 Result<Open::Reply> Contents::open(const Open::Request& request, const Buffer& room) {
@@ -81,12 +111,16 @@ Result<Open::Reply> Contents::open(const Open::Request& request, const Buffer& r
 Result<Read::Reply> Contents::read(const Read::Request& request, const Buffer& room) {
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
+  if (auto admitted = guard_.admit_read(*file, request.offset, room.size()); !admitted) {
+    return propagate(admitted);
+  }
   const auto size = (*file)->read(request.offset, {room.data(), room.size()});
   if (!size) return propagate(size);
   return Bytes{{}, room.slice(0, *size)};
 }
 
 std::optional<Read::Reply> Contents::read_cached(const Read::Request& request, const Buffer& room) {
+  if (!guard_.is_plain(request.file, request.offset, room.size())) return std::nullopt;
   const auto file = files_.cached(request.file);
   const auto offset = static_cast<off_t>(request.offset);
   if (!file || !(*file)->is_regular() || offset < 0) return std::nullopt;
@@ -152,16 +186,25 @@ Result<SetXattr::Reply> Contents::handle(const SetXattr::Request& request) {
 }
 
 Result<GetSpace::Reply> Contents::handle(const GetSpace::Request& /*request*/) {
-  const auto top = files_.open(FileId::kRoot);
-  if (!top) return propagate(top);
   struct statvfs space{};
-  if (::fstatvfs((*top)->fd(), &space) != 0) return fail(errno);
-  return GetSpace::Reply{space.f_blocks * space.f_frsize, space.f_bfree * space.f_frsize,
-                         space.f_bavail * space.f_frsize, space.f_files, space.f_ffree};
+  struct stat top{};
+  if (::fstatvfs(directory_.top(), &space) != 0 || ::fstat(directory_.top(), &top) != 0) {
+    return fail(errno);
+  }
+  const std::string filesystem = fmt::format("{}{}", ledger_.host_boot(), top.st_dev);
+  return GetSpace::Reply{space.f_blocks * space.f_frsize,
+                         space.f_bfree * space.f_frsize,
+                         space.f_bavail * space.f_frsize,
+                         space.f_files,
+                         space.f_ffree,
+                         XXH3_64bits(filesystem.data(), filesystem.size())};
 }
 
 Result<Write::Reply> Contents::handle(const Write::Request& request) {
   return change(request.file, [&](const File& file) -> Result<uint64_t> {
+    const auto admitted =
+        guard_.admit_write(file, request.offset, request.payload.size(), request.generation);
+    if (!admitted) return propagate(admitted);
     Result<> done = file->write(request.offset, request.payload.view());
     if (done && request.payload.size() >= kStreamingBytes) {
       // The disk works while the rest arrives, and less is left for an fsync or a power cut.
@@ -177,29 +220,36 @@ Result<Write::Reply> Contents::handle(const Write::Request& request) {
 Result<Append::Reply> Contents::handle(const Append::Request& request) {
   return change(request.file, [&](const File& file) -> Result<uint64_t> {
     if (auto writable = file->check_writable(); !writable) return propagate(writable);
-    if (request.in_doubt) {
-      const auto before = file->attributes();
-      if (!before || before->size != request.known_size || before->ctime != request.known_ctime) {
-        return fail_in_doubt();
-      }
+    const auto admitted = guard_.admit_append(file, request.payload.size());
+    if (!admitted) return propagate(admitted);
+    if (request.in_doubt && !request.has_not_run(file->attributes().value_or(Attributes()))) {
+      return fail_in_doubt();
     }
     const iovec bytes{request.payload.data(), request.payload.size()};
     return count_of(::pwritev2(file->fd(), &bytes, 1, 0, RWF_APPEND));
   });
 }
 
-// The kernel reports a write-back error once per descriptor, and clients share ours. So the error
-// changes the boot token, and the lock keeps another client's sync from slipping in before that.
 Result<Sync::Reply> Contents::handle(const Sync::Request& request) {
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
   if (!(*file)->is_regular() && !(*file)->is_directory()) return fail(EINVAL);
-  const std::lock_guard lock(syncing_[number(request.file) % syncing_.size()]);
-  const auto synced =
-      check(request.data_only ? ::fdatasync((*file)->fd()) : ::fsync((*file)->fd()));
+  // Without its layout or its generation, which are metadata, a striped file's data is not found.
+  auto synced = sync(*file, request.data_only && !directory_.is_striped());
+  if (!synced || !is_object(file->id)) return synced;
+  const auto shard = directory_.open_private(shard_path(number(file->id)));
+  if (!shard || ::fsync(shard->get()) != 0) return fail(errno);
+  return synced;
+}
+
+// The kernel reports a write-back error once per descriptor, and clients share ours. So the error
+// changes the boot token, and the lock keeps another client's sync from slipping in before that.
+Result<Sync::Reply> Contents::sync(const File& file, bool data_only) {
+  const std::lock_guard lock(syncing_[number(file.id) % syncing_.size()]);
+  const auto synced = check(data_only ? ::fdatasync(file->fd()) : ::fsync(file->fd()));
   if (synced) return Sync::Reply{ledger_.boot()};
   log_.error("the disk failed to store file {}: {}; check the disk and the kernel's log",
-             number(request.file), synced.error().text());
+             number(owner_of(file.id)), synced.error().text());
   std::ignore = ledger_.note_lost_writes();  // The token changes even if it cannot be stored.
   return propagate(synced);
 }
@@ -209,6 +259,9 @@ Result<Allocate::Reply> Contents::handle(const Allocate::Request& request) {
   if ((request.flags & ~kAllowed) != 0) return fail(EOPNOTSUPP);
   return change(request.file, [&](const File& file) -> Result<uint64_t> {
     if (auto writable = file->check_writable(); !writable) return propagate(writable);
+    const auto admitted =
+        guard_.admit_write(file, request.offset, request.size_bytes, request.generation);
+    if (!admitted) return propagate(admitted);
     return count_of(::fallocate(file->fd(), static_cast<int>(request.flags),
                                 static_cast<off_t>(request.offset),
                                 static_cast<off_t>(request.size_bytes)));
@@ -229,13 +282,22 @@ Result<CopyRange::Reply> Contents::handle(const CopyRange::Request& request) {
   const auto source = files_.open(request.from);
   if (!source) return propagate(source);
   if (auto readable = (*source)->check_readable(); !readable) return propagate(readable);
-  return change(request.file, [&](const File& file) -> Result<uint64_t> {
+  const auto end = (*source)->size();
+  if (!end) return propagate(end);
+  const uint64_t size =
+      std::min({request.size_bytes, kMaxCopyBytes, *end - std::min(*end, request.from_offset)});
+  auto copied = change(request.file, [&](const File& file) -> Result<uint64_t> {
     if (auto writable = file->check_writable(); !writable) return propagate(writable);
+    if (size == 0) return 0;
+    const auto readable = guard_.admit_read(*source, request.from_offset, size);
+    if (!readable) return propagate(readable);
+    const auto admitted = guard_.admit_write(file, request.offset, size, request.generation);
+    if (!admitted) return propagate(admitted);
     auto from = static_cast<off_t>(request.from_offset);
     auto to = static_cast<off_t>(request.offset);
-    return count_of(::copy_file_range((*source)->fd(), &from, file->fd(), &to,
-                                      std::min(request.size_bytes, kMaxCopyBytes), 0));
+    return count_of(::copy_file_range((*source)->fd(), &from, file->fd(), &to, size, 0));
   });
+  return copied.code() == kStaleLayout ? fail(EOPNOTSUPP) : copied;
 }
 
 }  // namespace rdmafs::fs

@@ -4,7 +4,9 @@
 
 #include <filesystem>
 
+#include "fs/store/id_names.h"
 #include "fs/store/rebuild.h"
+#include "fs/store/stripe_labels.h"
 #include "net/codec.h"
 
 namespace rdmafs::fs {
@@ -95,11 +97,25 @@ std::optional<File> FileTable::cached(FileId id) {
 
 Result<File> FileTable::open(FileId id) {
   if (auto file = cached(id)) return std::move(*file);
-  auto local = open_indexed(id);
+  auto local = is_object(id) ? open_object(id) : open_indexed(id);
   if (!local) return propagate(local);
   File file{id, std::make_shared<LocalFile>(std::move(*local))};
   cache_.insert(id, file.local);
   return file;
+}
+
+Result<LocalFile> FileTable::open_object(FileId id) const {
+  auto fd = check_fd(::openat(directory_.private_directory(), object_path(id).c_str(),
+                              O_RDWR | O_NOFOLLOW | O_NOATIME | O_CLOEXEC));
+  if (!fd) return fail(fd.code() == ENOENT ? ESTALE : fd.code());
+  return LocalFile::regular(std::move(*fd));
+}
+
+bool FileTable::is_indexed(FileId id, const LocalFile& file) {
+  const auto handle = DiskHandle::of(file.fd());
+  const std::lock_guard lock(labelling_);
+  const auto indexed = index_->find(id);
+  return handle && indexed && indexed->bytes == handle->bytes;
 }
 
 Result<LocalFile> FileTable::open_indexed(FileId id) {
@@ -263,8 +279,8 @@ std::optional<Attributes> FileTable::recall(const File& directory, const LocalEn
   struct stat status{};
   if (!seen || seen->change != counter(seen->id) ||
       ::fstatat(directory->fd(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-      status.st_ino != entry.inode || Time::from(status.st_ctim) != seen->ctime ||
-      seen->change != counter(seen->id)) {
+      status.st_ino != entry.inode || may_be_striped(status.st_size) ||
+      Time::from(status.st_ctim) != seen->ctime || seen->change != counter(seen->id)) {
     return std::nullopt;
   }
   Attributes attributes = to_attributes(status);
@@ -293,6 +309,10 @@ Result<Attributes> FileTable::describe(const File& file, uint64_t change) {
     attributes.links = 0;
   } else if (attributes.links == 0) {
     return fail(ESTALE);
+  }
+  if (may_be_striped(attributes.size) && !is_object(file.id)) {
+    const auto layout = read_layout(*file.local, file.id).value_or(std::nullopt);
+    if (layout) attributes.blocks += layout->blocks();
   }
   const auto seen = sighting_of(*status);
   const auto kinds = seen && seen->id == file.id ? seen->xattr_kinds : file->xattr_kinds();

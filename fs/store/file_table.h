@@ -45,6 +45,9 @@ class FileTable : Immovable {
   /// copy of another, gets a new id.
   Result<File> find(const File& directory, const std::string& name);
 
+  /// Whether the index leads from the id to this file.
+  bool is_indexed(FileId id, const LocalFile& file);
+
   /// Runs `make`, which creates a file under a name that is free, and gives that file the id. Not
   /// even a crash lets anybody see it with another.
   Result<File> create(const File& directory, const std::string& name, FileId id,
@@ -73,7 +76,11 @@ class FileTable : Immovable {
   Result<> open_index();
   Result<> finish_creation();
 
+  [[nodiscard]] Result<LocalFile> open_object(FileId id) const;
   Result<LocalFile> open_indexed(FileId id);
+  [[nodiscard]] bool may_be_striped(uint64_t size) const {
+    return size > kStripeUnit && directory_.is_striped();
+  }
   [[nodiscard]] bool lies_inside(const LocalFile& directory) const;
   Result<FileId> identify(const LocalFile& file);
   Result<FileId> settle_identity(const LocalFile& file, const DiskHandle& handle);

@@ -32,8 +32,8 @@ BootToken new_boot_token() {
 Result<std::unique_ptr<Ledger>> Ledger::open(const BrickDirectory& directory) {
   auto file = RecordFile::open(directory.private_directory(), "ledger");
   if (!file) return propagate(file, ".rdmafs/ledger");
-  auto ledger = std::make_unique<Ledger>(std::move(*file),
-                                         "/run/rdmafs-lost-" + to_hex(directory.identity().id));
+  auto ledger =
+      std::make_unique<Ledger>(std::move(*file), "/run/rdmafs-lost-" + to_hex(directory.id()));
   const auto loaded = ledger->load();
   if (loaded.code() == EBADMSG) {
     return fail(EBADMSG,
@@ -57,7 +57,7 @@ Result<> Ledger::load() {
   if (lost_writes_) record.boot = new_boot_token();
   const uint64_t clock = std::chrono::system_clock::now().time_since_epoch() / 1ns;
   record.first_change = std::max(clock, record.first_change + kLeastChangeStep);
-  record.running_on = *host_boot;
+  record.running_on = host_boot_ = *host_boot;
 
   first_change_ = record.first_change;
   boot_ = record.boot;
@@ -95,6 +95,18 @@ Result<> Ledger::note_lost_writes() {
   saved_.running_on = kDiskFailed;
   if (save(saved_)) return {};
   return write_small_file(AT_FDCWD, marker_, "", IfExists::kReplace);
+}
+
+Result<> Ledger::share_boot(BootToken boot) {
+  const std::lock_guard lock(mutex_);
+  saved_.boot = boot_ = boot;
+  return save(saved_);
+}
+
+Result<> Ledger::restart_changes(uint64_t other) {
+  const std::lock_guard lock(mutex_);
+  saved_.first_change = first_change_ = std::max(saved_.first_change, other) + kLeastChangeStep;
+  return save(saved_);
 }
 
 Result<> Ledger::note_clean_stop() {

@@ -32,6 +32,8 @@ class Ledger : Immovable {
 
   /// Larger than any change counter of an earlier run.
   [[nodiscard]] uint64_t first_change() const { return first_change_; }
+  /// Makes it larger than any counter that began at `other`, too. May block.
+  Result<> restart_changes(uint64_t other);
 
   /// The first of `count` new ids. A power cut cannot make them new again. May block.
   Result<uint64_t> take_ids(uint64_t count);
@@ -40,12 +42,17 @@ class Ledger : Immovable {
   Result<> retire_id(FileId id);
 
   [[nodiscard]] bool was_issued(FileId id) const;
+  [[nodiscard]] uint64_t next_id() const { return next_id_; }
 
   [[nodiscard]] BootToken boot() const { return boot_; }
 
   /// Changes the boot token, because the disk failed to store something. May block.
   Result<> note_lost_writes();
 
+  /// Takes the boot token of a brick that has the same files. May block.
+  Result<> share_boot(BootToken boot);
+  /// Tells this start of this host from any other.
+  [[nodiscard]] const std::string& host_boot() const { return host_boot_; }
   /// Records that everything is on stable storage, so that a reboot from here on loses nothing.
   Result<> note_clean_stop();
 
@@ -70,7 +77,8 @@ class Ledger : Immovable {
   /// A file elsewhere, for when the disk is too broken to record that it is broken.
   const std::string marker_;
   bool lost_writes_ = false;
-  uint64_t first_change_ = 0;
+  std::string host_boot_;
+  std::atomic<uint64_t> first_change_ = 0;
   std::atomic<BootToken> boot_ = 0;
   std::atomic<uint64_t> next_id_ = 0;
   std::mutex mutex_;

@@ -72,6 +72,12 @@ Result<> LocalFile::check_writable() const {
   return check_readable();
 }
 
+Result<uint64_t> LocalFile::size() const {
+  const auto known = status();
+  if (!known) return propagate(known);
+  return known->st_size;
+}
+
 Result<Attributes> LocalFile::attributes() const {
   const auto found = status();
   if (!found) return propagate(found);

@@ -42,6 +42,7 @@ class LocalFile {
   [[nodiscard]] Result<> check_readable() const;
   [[nodiscard]] Result<> check_writable() const;
 
+  [[nodiscard]] Result<uint64_t> size() const;
   /// All but the change counter, with the local inode number in place of the id.
   [[nodiscard]] Result<Attributes> attributes() const;
   [[nodiscard]] Result<struct stat> status() const;

@@ -3,31 +3,29 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include <charconv>
+#include "fs/store/id_names.h"
+#include "fs/store/stripe_labels.h"
 
 namespace rdmafs::fs {
 
-OpenFiles::OpenFiles(Fd orphans) : directory_(std::move(orphans)) {
+OpenFiles::OpenFiles(const BrickDirectory& brick, Fd orphans)
+    : brick_(brick), directory_(std::move(orphans)) {
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
   retainable_ = descriptors.rlim_cur / 4;
 }
 
-std::string OpenFiles::name_of(FileId id) { return fmt::format("{:016x}", number(id)); }
-
 Result<> OpenFiles::load() {
   return for_each_entry(directory(), 0, [&](const LocalEntry& entry) {
-    uint64_t id = 0;
-    std::from_chars(entry.name.data(), entry.name.data() + entry.name.size(), id, 16);
+    const auto id = parse_id_name(entry.name);
     struct stat status{};
-    if (entry.name != name_of(FileId{id}) ||
-        ::fstatat(directory(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    if (!id || ::fstatat(directory(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
       return true;
     }
     if (status.st_nlink > 1) {
       ::unlinkat(directory(), entry.name.c_str(), 0);  // The removal itself never happened.
     } else {
-      orphans_[FileId{id}] = nullptr;
+      orphans_[*id] = nullptr;
     }
     return true;
   });
@@ -38,12 +36,12 @@ void OpenFiles::pin(FileId id) {
   ++pins_[id].count;
 }
 
-OpenFiles::Unpinned OpenFiles::unpin(FileId id) {
+FilePtr OpenFiles::unpin(FileId id) {
   const std::lock_guard lock(mutex_);
   if (--pins_.at(id).count > 0) return {};
   FilePtr retained = std::move(pins_.extract(id).mapped().retained);
   if (retained) ++retainable_;
-  return {!in_grace_ && orphans_.contains(id) ? id : FileId::kNone, std::move(retained)};
+  return retained;
 }
 
 void OpenFiles::retain(FileId id, const FilePtr& file) {
@@ -54,14 +52,21 @@ void OpenFiles::retain(FileId id, const FilePtr& file) {
   --retainable_;
 }
 
-std::vector<FileId> OpenFiles::end_grace() {
+void OpenFiles::set_grace(bool in_grace) {
   const std::lock_guard lock(mutex_);
-  in_grace_ = false;
-  std::vector<FileId> unneeded;
-  for (const auto& orphan : orphans_) {
-    if (!pins_.contains(orphan.first)) unneeded.push_back(orphan.first);
-  }
-  return unneeded;
+  in_grace_ = in_grace;
+}
+
+bool OpenFiles::is_needed(FileId id) {
+  const std::lock_guard lock(mutex_);
+  return in_grace_ || pins_.contains(id);
+}
+
+std::vector<FileId> OpenFiles::orphans() {
+  const std::lock_guard lock(mutex_);
+  std::vector<FileId> ids;
+  for (const auto& orphan : orphans_) ids.push_back(orphan.first);
+  return ids;
 }
 
 bool OpenFiles::is_orphan(FileId id) {
@@ -69,16 +74,24 @@ bool OpenFiles::is_orphan(FileId id) {
   return orphans_.contains(id);
 }
 
-Result<> OpenFiles::unlink(FileId id, const FilePtr& file,
+bool OpenFiles::is_slow_to_free(FileId id, const LocalFile& file, uint64_t blocks) const {
+  constexpr uint64_t kManyBlocks = (uint64_t{1} << 30) / 512;
+  return blocks > kManyBlocks ||
+         (brick_.is_striped() && read_layout(file, id).value_or(std::nullopt));
+}
+
+Result<> OpenFiles::unlink(FileId id, const FilePtr& file, Fate fate,
                            const std::function<Result<>()>& remove) {
   const std::lock_guard turn(removal_);
   struct stat status{};
   if (::fstat(file->fd(), &status) != 0) return fail(errno);
-  const bool adopt = S_ISREG(status.st_mode) && status.st_nlink == 1 && needed_or_doom(id);
-  const bool named = adopt && file->link_at(directory(), name_of(id));
+  const bool adopt =
+      S_ISREG(status.st_mode) && status.st_nlink == 1 && fate != Fate::kFree &&
+      (fate == Fate::kKeep || is_slow_to_free(id, *file, status.st_blocks) || needed_or_doom(id));
+  const bool named = adopt && file->link_at(directory(), id_name(id));
   Result<> removed = remove();
   doomed_ = FileId::kNone;
-  if (named && !removed) ::unlinkat(directory(), name_of(id).c_str(), 0);
+  if (named && !removed) ::unlinkat(directory(), id_name(id).c_str(), 0);
   if (adopt && removed) {
     const std::lock_guard lock(mutex_);
     orphans_[id] = named ? nullptr : file;
@@ -86,20 +99,24 @@ Result<> OpenFiles::unlink(FileId id, const FilePtr& file,
   return removed;
 }
 
-bool OpenFiles::reap(FileId id) {
-  FilePtr last_use;  // Closing it frees the blocks, which is slow, so it outlives the locks.
+Result<> OpenFiles::adopt(FileId id, const LocalFile& file) {
+  const auto linked = file.link_at(directory(), id_name(id));
+  if (!linked && linked.code() != EEXIST) return linked;
+  const std::lock_guard lock(mutex_);
+  orphans_[id] = nullptr;
+  return {};
+}
+
+FilePtr OpenFiles::reap(FileId id) {
   const std::lock_guard turn(removal_);
-  if (!is_orphan(id) || needed_or_doom(id)) return false;
-  if (auto file = LocalFile::at(directory(), name_of(id))) {
+  FilePtr last_use = held(id);
+  if (auto file = LocalFile::at(directory(), id_name(id))) {
     last_use = std::make_shared<LocalFile>(std::move(*file));
-    ::unlinkat(directory(), name_of(id).c_str(), 0);
-  } else {
-    last_use = held(id);
+    ::unlinkat(directory(), id_name(id).c_str(), 0);
   }
   const std::lock_guard lock(mutex_);
   orphans_.erase(id);
-  doomed_ = FileId::kNone;
-  return true;
+  return last_use;
 }
 
 void OpenFiles::await_removal(FileId id) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "fs/store/brick_directory.h"
 #include "fs/store/local_file.h"
 #include "net/immovable.h"
 
@@ -21,36 +22,33 @@ using FilePtr = std::shared_ptr<const LocalFile>;
 /// the pin and adopts the file, or the opener sees the mark, waits, and finds the file gone.
 class OpenFiles : Immovable {
  public:
-  /// What is left to do, on a thread that may block, once a file has lost its last user.
-  struct Unpinned {
-    /// kNone unless it is an orphan to reap.
-    FileId orphan{};
-    FilePtr to_close;
-  };
-
-  explicit OpenFiles(Fd orphans);
+  OpenFiles(const BrickDirectory& brick, Fd orphans);
 
   /// Takes stock of the orphans that the last run left. Blocks.
   Result<> load();
 
   // These never block.
   void pin(FileId id);
-  [[nodiscard]] Unpinned unpin(FileId id);
+  /// Returns the descriptor that was retained, if this was the last user. Closing it may block.
+  [[nodiscard]] FilePtr unpin(FileId id);
   /// Keeps a descriptor for as long as the file is open. Without one, the kernel may forget a
   /// write-back error before the client's fsync comes.
   void retain(FileId id, const FilePtr& file);
-  /// Until this is called, clients may be about to reclaim any file, so all count as open. Returns
-  /// the orphans that nobody needs.
-  [[nodiscard]] std::vector<FileId> end_grace();
+  /// In a grace period clients may be about to reclaim any file, so all count as open.
+  void set_grace(bool in_grace);
   [[nodiscard]] bool is_orphan(FileId id);
+  [[nodiscard]] bool is_needed(FileId id);
+  [[nodiscard]] std::vector<FileId> orphans();
 
-  /// Runs `remove`, which takes one name from the file, and adopts the file if that is its last
-  /// and it is open. Callers take turns. Blocks.
-  Result<> unlink(FileId id, const FilePtr& file, const std::function<Result<>()>& remove);
-
-  /// Deletes the orphan if it is still not needed, and returns whether it did. Blocks.
-  bool reap(FileId id);
-
+  /// Runs `remove`, which takes one name from the file. If that is its last, the file is adopted
+  /// while it is open, has objects to delete, or would take long to free. Callers take turns.
+  /// Blocks.
+  Result<> unlink(FileId id, const FilePtr& file, Fate fate,
+                  const std::function<Result<>()>& remove);
+  /// Makes the file an orphan, whatever names it has. Blocks.
+  Result<> adopt(FileId id, const LocalFile& file);
+  /// Deletes the orphan, and returns its last descriptor, if it is one. Blocks.
+  FilePtr reap(FileId id);
   /// After pin(): waits out a removal that had already found the file unused. Blocks.
   void await_removal(FileId id);
 
@@ -58,7 +56,6 @@ class OpenFiles : Immovable {
   [[nodiscard]] FilePtr held(FileId id);
 
   [[nodiscard]] int directory() const { return directory_.get(); }
-  static std::string name_of(FileId id);
 
  private:
   struct Pin {
@@ -68,7 +65,9 @@ class OpenFiles : Immovable {
 
   /// Returns whether the file is needed. If not, it is doomed until the removal ends.
   bool needed_or_doom(FileId id);
+  [[nodiscard]] bool is_slow_to_free(FileId id, const LocalFile& file, uint64_t blocks) const;
 
+  const BrickDirectory& brick_;
   Fd directory_;
   std::mutex removal_;  // Held across system calls, unlike the next.
   std::mutex mutex_;

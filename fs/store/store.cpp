@@ -1,14 +1,21 @@
 #include "fs/store/store.h"
 
+#include <sys/stat.h>
+
 namespace rdmafs::fs {
 
-Store::Store(BrickDirectory held, std::unique_ptr<Ledger> loaded, Fd orphans, const Log& log)
+Store::Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Ledger> loaded, Fd orphans,
+             Fd client_records, const Log& log)
     : directory(std::move(held)),
       ledger(std::move(loaded)),
-      open_files(std::move(orphans)),
-      files(directory, *ledger, open_files, log),
-      tree(files, open_files, *ledger),
-      contents(files, open_files, *ledger, log) {}
+      open_files(*directory, std::move(orphans)),
+      files(*directory, *ledger, open_files, log),
+      guard(*directory),
+      tree(files, open_files, *ledger, litter),
+      contents(*directory, files, open_files, guard, *ledger, log),
+      layouts(*directory, files, guard, contents),
+      objects(*directory, files, guard, contents, litter),
+      clients(std::move(client_records)) {}
 
 Result<std::unique_ptr<Store>> Store::open(const std::string& path, const std::string& volume,
                                            const Log& log) {
@@ -16,25 +23,33 @@ Result<std::unique_ptr<Store>> Store::open(const std::string& path, const std::s
   auto directory = BrickDirectory::open(path, volume);
   if (!directory) return propagate(directory);
   const std::string context = "cannot serve " + path;
-  auto ledger = Ledger::open(*directory);
+  auto ledger = Ledger::open(**directory);
   if (!ledger) return propagate(ledger, context);
-  auto orphans = directory->open_private("orphans");
+  auto orphans = (*directory)->open_private("orphans");
   if (!orphans) return propagate(orphans, context);
+  auto clients = (*directory)->open_private("clients");
+  if (!clients) return propagate(clients, context);
 
-  auto store =
-      std::make_unique<Store>(std::move(*directory), std::move(*ledger), std::move(*orphans), log);
+  auto store = std::make_unique<Store>(std::move(*directory), std::move(*ledger),
+                                       std::move(*orphans), std::move(*clients), log);
   Result<> loaded = store->open_files.load();
   if (loaded) loaded = store->files.load();
   if (!loaded) return propagate(loaded, context);
   return store;
 }
 
-Result<> Store::close() {
-  files.dispose();
-  if (::syncfs(directory.top()) == 0) return ledger->note_clean_stop();
-  const Failure failure = fail_errno("the disk under {} failed to store data", directory.path());
+Result<> Store::sync() const {
+  if (::syncfs(directory->top()) == 0) return {};
+  const Failure failure = fail_errno("the disk under {} failed to store data", directory->path());
   std::ignore = ledger->note_lost_writes();
   return failure;
+}
+
+Result<> Store::close() {
+  files.dispose();
+  litter.clear();
+  const auto synced = sync();
+  return synced ? ledger->note_clean_stop() : synced;
 }
 
 }  // namespace rdmafs::fs

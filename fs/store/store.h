@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
-#include "fs/store/contents.h"
+#include "fs/store/audit.h"
+#include "fs/store/client_records.h"
+#include "fs/store/layouts.h"
+#include "fs/store/objects.h"
 #include "fs/store/tree.h"
 
 namespace rdmafs::fs {
@@ -14,18 +16,45 @@ struct Store : Immovable {
   /// See BrickDirectory::open(). Sets the process's umask to 0, as clients bring their own.
   static Result<std::unique_ptr<Store>> open(const std::string& path, const std::string& volume,
                                              const Log& log);
+  Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Ledger> loaded, Fd orphans,
+        Fd client_records, const Log& log);
 
-  Store(BrickDirectory held, std::unique_ptr<Ledger> loaded, Fd orphans, const Log& log);
+  /// Passes a request to the part that takes it.
+  template <class Request>
+  auto handle(const Request& request) {
+    if constexpr (requires { tree.handle(request); }) {
+      return tree.handle(request);
+    } else if constexpr (requires { contents.handle(request); }) {
+      return contents.handle(request);
+    } else if constexpr (requires { layouts.handle(request); }) {
+      return layouts.handle(request);
+    } else if constexpr (requires { objects.handle(request); }) {
+      return objects.handle(request);
+    } else if constexpr (requires { clients.handle(request); }) {
+      return clients.handle(request);
+    } else if constexpr (requires { directory->handle(request); }) {
+      return directory->handle(request);
+    } else {
+      return audit(files, request);
+    }
+  }
 
-  /// Puts everything on stable storage. Call it last; not calling it is a crash.
+  /// Puts everything on stable storage.
+  Result<> sync() const;
+  /// Call it last; not calling it is a crash.
   Result<> close();
 
-  BrickDirectory directory;
+  std::unique_ptr<BrickDirectory> directory;
   std::unique_ptr<Ledger> ledger;
+  Litter litter;
   OpenFiles open_files;
   FileTable files;
+  StripeGuard guard;
   Tree tree;
   Contents contents;
+  Layouts layouts;
+  Objects objects;
+  ClientRecords clients;
 };
 
 }  // namespace rdmafs::fs

@@ -156,7 +156,7 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
   if (!parent) return propagate(parent);
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
-  if (open_files_.is_orphan(file->id)) return fail(ESTALE);
+  if (open_files_.is_orphan(file->id) || is_object(file->id)) return fail(ESTALE);
 
   const auto linked = (*file)->link_at((*parent)->fd(), request.name.text);
   if (!linked) {
@@ -167,19 +167,24 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
 }
 
 // Runs `remove`, which takes a name from the file, and returns what is then left of the file.
-Result<Attributes> Tree::unlink(const File& file, const std::function<Result<>()>& remove) {
-  if (auto removed = open_files_.unlink(file.id, file.local, remove); !removed) {
+Result<Attributes> Tree::unlink(const File& file, Fate fate,
+                                const std::function<Result<>()>& remove) {
+  if (auto removed = open_files_.unlink(file.id, file.local, fate, remove); !removed) {
     return propagate(removed);
   }
   auto left = files_.changed(file);
-  if (left && left->links == 0) reap(file.id);  // Its last user may have closed it meanwhile.
   if (left.code() != ESTALE) return left;
   files_.forget(file);
   return Attributes{.id = file.id};
 }
 
-void Tree::reap(FileId id) {
-  if (open_files_.reap(id)) files_.forget({id, nullptr});
+Result<Reap::Reply> Tree::handle(const Reap::Request& request) {
+  for (const FileId id : request.files) {
+    FilePtr last_use = open_files_.reap(id);
+    if (last_use) files_.forget({id, nullptr});
+    litter_.add(std::move(last_use));
+  }
+  return Empty();
 }
 
 // The name no longer leads to the file. That is a removal's doing only if the file has lost a name,
@@ -202,7 +207,7 @@ Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
 
   Result<Attributes> left;
   if (file && file->id == request.expected) {
-    left = unlink(*file, [&] {
+    left = unlink(*file, request.fate, [&] {
       const int flags = request.directory ? AT_REMOVEDIR : 0;
       return check(::unlinkat((*parent)->fd(), request.name.text.c_str(), flags));
     });
@@ -247,7 +252,7 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
                              request.to.text.c_str(), *flags));
   };
   if (other && other->id != file->id && request.mode == Rename::Mode::kReplace) {
-    const auto left = unlink(*other, rename);
+    const auto left = unlink(*other, request.fate, rename);
     if (!left) return propagate(left);
     return renamed(*file, *from, *to, *left);
   }

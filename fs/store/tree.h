@@ -4,6 +4,7 @@
 
 #include "fs/rpcs.h"
 #include "fs/store/file_table.h"
+#include "fs/store/litter.h"
 
 namespace rdmafs::fs {
 
@@ -11,8 +12,8 @@ namespace rdmafs::fs {
 /// and every call blocks. Changes take turns, so what one has checked still holds when it acts.
 class Tree : Immovable {
  public:
-  Tree(FileTable& files, OpenFiles& open_files, Ledger& ledger)
-      : files_(files), open_files_(open_files), ledger_(ledger) {}
+  Tree(FileTable& files, OpenFiles& open_files, Ledger& ledger, Litter& litter)
+      : files_(files), open_files_(open_files), ledger_(ledger), litter_(litter) {}
 
   Result<GrantIds::Reply> handle(const GrantIds::Request& request);
   Result<Lookup::Reply> handle(const Lookup::Request& request);
@@ -22,17 +23,17 @@ class Tree : Immovable {
   Result<Remove::Reply> handle(const Remove::Request& request);
   Result<Rename::Reply> handle(const Rename::Request& request);
 
-  /// Deletes an orphan, unless somebody has opened it again.
-  void reap(FileId id);
+  Result<Reap::Reply> handle(const Reap::Request& request);
+
+  /// Checks a name that came over the wire, and opens its directory.
+  enum class Use : uint8_t { kExisting, kNew };
+  Result<File> parent_of(const Name& name, Use use);
 
  private:
-  enum class Use : uint8_t { kExisting, kNew };
-
   Result<File> open_directory(FileId id);
-  Result<File> parent_of(const Name& name, Use use);
   Result<Attributes> look_up(const File& directory, const std::string& name);
   Result<Relinked> relinked(const File& file, const File& parent);
-  Result<Attributes> unlink(const File& file, const std::function<Result<>()>& remove);
+  Result<Attributes> unlink(const File& file, Fate fate, const std::function<Result<>()>& remove);
   Result<Attributes> left_by_doubtful(const Remove::Request& request);
   Result<Rename::Reply> renamed(const File& file, const File& from, const File& to,
                                 std::optional<Attributes> other);
@@ -40,6 +41,7 @@ class Tree : Immovable {
   FileTable& files_;
   OpenFiles& open_files_;
   Ledger& ledger_;
+  Litter& litter_;
   std::mutex changing_;
 };
 

@@ -1,8 +1,8 @@
-#include "client/turns.h"
+#include "net/turns.h"
 
 #include <algorithm>
 
-namespace rdmafs::client {
+namespace rdmafs {
 
 Turns::Turn::Turn(Turns& turns, Range range)
     : turns_(turns), place_(turns.line_.insert(turns.line_.end(), {turns.taken_++, range})) {}
@@ -19,4 +19,4 @@ Task<> Turns::wait_before(uint64_t number, Range range) {
   while (std::ranges::any_of(line_, is_ahead)) co_await left_.wait();
 }
 
-}  // namespace rdmafs::client
+}  // namespace rdmafs

@@ -5,7 +5,7 @@
 
 #include "net/wait.h"
 
-namespace rdmafs::client {
+namespace rdmafs {
 
 /// Bytes from `begin` up to `end`. The default is all of them.
 struct Range {
@@ -55,4 +55,4 @@ class Turns : Immovable {
   Condition left_;
 };
 
-}  // namespace rdmafs::client
+}  // namespace rdmafs

@@ -1,0 +1,220 @@
+#pragma once
+
+#include "fs/greeting.h"
+#include "fs/stripe_rpcs.h"
+
+// The RPCs behind `rdmafs volume` and `rdmafs fsck`.
+
+namespace rdmafs::fs {
+
+// ---- To any brick, whether or not it serves
+
+/// On the wire: never renumber.
+enum class Role : uint8_t {
+  kBlank = 0,
+  kPrimary = 1,
+  kBackup = 2,
+  kHealing = 3,
+  /// It follows no primary, and is none.
+  kWaiting = 4,
+  /// It was replaced.
+  kRetired = 5,
+};
+
+/// How far a primary has come with one member that is not in sync.
+struct HealProgress {
+  Token brick{};
+  /// Whether every file is being compared, rather than only those that changed.
+  bool everything = false;
+  uint64_t items_left = 0;
+  uint64_t items_done = 0;
+  uint64_t files_sent = 0;
+  uint64_t bytes_sent = 0;
+  /// Whether it is under way. If not, these are the figures of the last one.
+  bool running = false;
+
+  static auto fields(auto& m) {
+    return std::tie(m.brick, m.everything, m.items_left, m.items_done, m.files_sent, m.bytes_sent,
+                    m.running);
+  }
+};
+
+/// A brick's part in its group, as it sees that itself.
+struct Standing {
+  Role role = Role::kBlank;
+  uint64_t epoch = 0;
+  /// As it last read or wrote them.
+  std::vector<Token> in_sync;
+  /// Whether it still has every change that it applied.
+  bool intact = true;
+  std::vector<HealProgress> healing;
+  /// What keeps it from its work, and the remedy.
+  std::string trouble;
+
+  static auto fields(auto& m) {
+    return std::tie(m.role, m.epoch, m.in_sync, m.intact, m.healing, m.trouble);
+  }
+};
+
+struct Describe {
+  static constexpr uint16_t kId = 96;
+  static constexpr std::string_view kName = "describe";
+  static constexpr bool kRepeatable = true;
+  static constexpr uint32_t kReplyBytes = 256 << 10;
+  struct Request {
+    /// The disk is left alone unless this is set, so that a stalled brick can still answer.
+    bool with_disk = false;
+    static uint32_t reply_capacity() { return kReplyBytes; }
+    static auto fields(auto& m) { return std::tie(m.with_disk); }
+  };
+  /// The reply's payload.
+  struct Report {
+    Greeting greeting;
+    Standing standing;
+    std::string directory;
+
+    std::optional<GetSpace::Reply> space;
+    bool holds_files = false;
+    static auto fields(auto& m) {
+      return std::tie(m.greeting, m.standing, m.directory, m.space, m.holds_files);
+    }
+  };
+  using Reply = Bytes;
+};
+
+/// Gives a blank brick its place, or a brick of this volume a later definition.
+struct Adopt {
+  static constexpr uint16_t kId = 97;
+  static constexpr std::string_view kName = "adopt";
+  struct Request : Empty {
+    Buffer payload;  // A Definition.
+  };
+  using Reply = Empty;
+};
+
+/// Makes a member its group's primary and its only copy, whatever it has missed.
+struct Promote {
+  static constexpr uint16_t kId = 98;
+  static constexpr std::string_view kName = "promote";
+  struct Request {
+    /// The highest that any member has reported.
+    uint64_t epoch = 0;
+    static auto fields(auto& m) { return std::tie(m.epoch); }
+  };
+  using Reply = Empty;
+};
+
+/// Has a member count as damaged, so that it is compared in full and healed.
+struct Distrust {
+  static constexpr uint16_t kId = 103;
+  static constexpr std::string_view kName = "distrust";
+  struct Request : Empty {};
+  using Reply = Empty;
+};
+
+/// A fingerprint of each file, to compare the copies in a group.
+struct Fingerprint {
+  static constexpr uint16_t kId = 99;
+  static constexpr std::string_view kName = "fingerprint";
+  static constexpr bool kRepeatable = true;
+  static constexpr size_t kMaxParts = 32;
+  struct Part {
+    FileId file{};
+    uint64_t offset = 0;
+    static auto fields(auto& m) { return std::tie(m.file, m.offset); }
+  };
+  struct Print {
+    uint64_t digest = 0;
+    /// Where the next part of the file begins, if there is more.
+    std::optional<uint64_t> next;
+    bool operator==(const Print&) const = default;
+    static auto fields(auto& m) { return std::tie(m.digest, m.next); }
+  };
+  struct Request {
+    std::vector<Part> parts;
+    static auto fields(auto& m) { return std::tie(m.parts); }
+  };
+  struct Reply {
+    std::vector<Print> prints;
+    static auto fields(auto& m) { return std::tie(m.prints); }
+  };
+};
+
+// ---- To the brick that serves a group
+
+/// To group 0: replaces the definition, and gives it its version. It fails with EAGAIN unless the
+/// version that it comes with is the present one.
+struct Redefine {
+  static constexpr uint16_t kId = 100;
+  static constexpr std::string_view kName = "redefine";
+  using Request = Adopt::Request;
+  struct Reply {
+    uint64_t version = 0;
+    static auto fields(auto& m) { return std::tie(m.version); }
+  };
+};
+
+/// The files that have no name: first the orphans, then the objects.
+struct ListNameless {
+  static constexpr uint16_t kId = 101;
+  static constexpr std::string_view kName = "list_nameless";
+  static constexpr bool kRepeatable = true;
+  static constexpr size_t kMaxIds = 16384;
+  struct Cursor {
+    uint32_t directory = 0;
+    uint64_t position = 0;
+    static auto fields(auto& m) { return std::tie(m.directory, m.position); }
+  };
+  struct Request {
+    Cursor from;
+    static uint32_t reply_capacity() { return 11 * kMaxIds; }
+    static auto fields(auto& m) { return std::tie(m.from); }
+  };
+  struct Reply {
+    /// Empty at the end.
+    std::optional<Cursor> next;
+    Buffer payload;  // A vector of FileIds.
+    static auto fields(auto& m) { return std::tie(m.next); }
+  };
+};
+
+/// Lists a directory as it is on the disk, without putting anything right unless asked to.
+struct Audit {
+  static constexpr uint16_t kId = 102;
+  static constexpr std::string_view kName = "audit";
+  static constexpr bool kRepeatable = true;
+  static constexpr uint32_t kReplyBytes = 128 << 10;
+  struct Entry {
+    std::string name;
+    /// kNone if no client has seen the file yet.
+    FileId id{};
+    bool is_directory = false;
+    /// The index did not lead to it.
+    bool unindexed = false;
+    std::optional<Layout> layout;
+    /// Why it could not be examined.
+    std::string trouble;
+    static auto fields(auto& m) {
+      return std::tie(m.name, m.id, m.is_directory, m.unindexed, m.layout, m.trouble);
+    }
+  };
+  struct Request {
+    FileId directory{};
+    uint64_t position = 0;
+    bool repair = false;
+    static uint32_t reply_capacity() { return kReplyBytes; }
+    static auto fields(auto& m) { return std::tie(m.directory, m.position, m.repair); }
+  };
+  struct Reply {
+    std::optional<uint64_t> next;
+    Buffer payload;  // A vector of Entries.
+    static auto fields(auto& m) { return std::tie(m.next); }
+  };
+};
+
+using BrickRpcs = RpcList<Describe, Adopt, Promote, Distrust, Fingerprint>;
+/// All that only the serving brick answers.
+using ServiceRpcs = FileRpcs::And<GetLayout, Prepare, Commit, ShapeObject, RemoveObjects, Redefine,
+                                  ListNameless, Audit>;
+
+}  // namespace rdmafs::fs

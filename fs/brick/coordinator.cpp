@@ -1,0 +1,51 @@
+#include "fs/brick/coordinator.h"
+
+namespace rdmafs::fs {
+namespace {
+
+constexpr Duration kSpreadInterval = 500ms;
+
+}  // namespace
+
+Coordinator::Coordinator(Keeper& keeper, const Network& network, const std::set<FileId>& condemned)
+    : keeper_(keeper),
+      volume_(keeper.loop(), network, {.self = keeper.store().directory->id()}),
+      groups_(keeper.loop(), volume_),
+      stripes_(keeper, groups_, condemned),
+      background_(keeper.loop()) {
+  follow_definition();
+  background_.spawn(spread_definition());
+}
+
+void Coordinator::follow_definition() { volume_.adopt(*keeper_.store().directory->definition()); }
+
+void Coordinator::close() {
+  background_.cancel();
+  stripes_.close();
+  groups_.close();
+}
+
+// Whatever fails here is tried again, and the bricks' logs say why it does.
+Task<> Coordinator::spread_definition() {
+  while (true) {
+    co_await sleep_for(keeper_.loop(), kSpreadInterval);
+    const uint64_t version = volume_.definition().version;
+    const auto offer = [this] {
+      return Adopt::Request{{}, Buffer::copy_of(encode(volume_.definition()))};
+    };
+    if (version > keeper_.store().directory->definition()->version) {
+      const Adopt::Request request = offer();
+      [[maybe_unused]] const auto taken = co_await keeper_.change<Adopt>(request);
+    }
+    const std::vector<Member> members = volume_.definition().bricks();
+    for (const Member& member : members) {
+      if (volume_.definition().version != version) break;
+      const std::shared_ptr<BrickConnection> brick = volume_.brick(member.id);
+      if (!brick->is_up() || brick->greeting()->news.definition_version >= version) continue;
+      auto offering = brick->call<Adopt>(offer());
+      co_await within(keeper_.loop(), 2s, std::move(offering));
+    }
+  }
+}
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,39 @@
+#include "fs/brick/handle_table.h"
+
+namespace rdmafs::fs {
+
+HandleTable::~HandleTable() {
+  for (const auto& client : handles_) {
+    for (const auto& opened : client.second)
+      store_.litter.add(store_.open_files.unpin(opened.second));
+  }
+}
+
+Result<> HandleTable::open(const Peer& peer, Handle handle, FileId file) {
+  if (handle == 0) return {};
+  if (condemned_.contains(file)) return fail(ESTALE);
+  auto& handles = handles_[&peer];
+  if (handles.size() >= kMaxHandlesPerClient) {
+    return fail(ENFILE, "a client may have at most {} files open", kMaxHandlesPerClient);
+  }
+  store_.open_files.pin(file);
+  release(peer, handle);  // A request that was resent may have opened it already.
+  handles[handle] = file;
+  return {};
+}
+
+void HandleTable::release(const Peer& peer, Handle handle) {
+  if (const auto opened = handles_[&peer].extract(handle)) unpin(opened.mapped());
+}
+
+void HandleTable::drop(const Peer& peer) {
+  for (const auto& opened : handles_[&peer]) unpin(opened.second);
+  handles_.erase(&peer);
+}
+
+void HandleTable::unpin(FileId file) {
+  store_.litter.add(store_.open_files.unpin(file));
+  if (store_.open_files.is_orphan(file)) closed_(file);
+}
+
+}  // namespace rdmafs::fs

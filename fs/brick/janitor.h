@@ -1,0 +1,36 @@
+#pragma once
+
+#include "fs/store/store.h"
+#include "net/scope.h"
+
+namespace rdmafs::fs {
+
+/// Does the store's chores in the background, whether or not the brick serves.
+class Janitor : Immovable {
+ public:
+  Janitor(Loop& loop, Store& store);
+
+  /// Call after anything that may have removed or closed a file.
+  void nudge() {
+    if (has_rubbish() && !delay_.running()) delay_.start(kDelay);
+  }
+  void stop() { background_.cancel(); }
+
+ private:
+  /// Long enough to gather a batch of removed files.
+  static constexpr Duration kDelay = 4ms;
+
+  [[nodiscard]] bool has_rubbish() const {
+    return store_.files.has_disposals() || !store_.litter.empty();
+  }
+  Task<> tidy();
+  Task<> sync_objects();
+
+  Loop& loop_;
+  Store& store_;
+  Condition wanted_;
+  Timer delay_;
+  Scope background_;
+};
+
+}  // namespace rdmafs::fs

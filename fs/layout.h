@@ -1,0 +1,97 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "fs/definition.h"
+#include "fs/types.h"
+
+namespace rdmafs::fs {
+
+/// A file's first unit stays in the tree, so a small file costs one brick. It is also the largest
+/// request, so that one touches at most two bricks.
+constexpr uint64_t kStripeUnit = uint64_t{1} << 20;
+/// Sixteen bricks outrun any one client's adapter, and each more is one more to wait for.
+constexpr size_t kMaxStripeWidth = 16;
+
+/// Rises whenever writes that are under way must no longer reach a file's objects.
+using Generation = uint64_t;
+
+/// An object goes by its file's id with the top bit set, and takes the RPCs on contents.
+constexpr uint64_t kObjectBit = uint64_t{1} << 63;
+constexpr FileId object_id(FileId file) { return FileId{number(file) | kObjectBit}; }
+constexpr bool is_object(FileId id) { return (number(id) & kObjectBit) != 0; }
+constexpr FileId owner_of(FileId object) { return FileId{number(object) & ~kObjectBit}; }
+
+/// Whether these bytes all lie in the part of a file that is never striped.
+constexpr bool in_first_unit(uint64_t offset, uint64_t size) {
+  return offset <= kStripeUnit && size <= kStripeUnit - offset;
+}
+
+/// Where the bytes of a striped file are. After the part in the tree, its units go round-robin to
+/// its objects, in each of which they lie end to end.
+struct Layout {
+  static constexpr uint32_t kVersion = 1;
+
+  struct Object {
+    GroupIndex group = 0;
+    /// This tells a hole from a loss.
+    bool exists = false;
+    uint64_t blocks = 0;
+
+    bool operator==(const Object&) const = default;
+    static auto fields(auto& m) { return std::tie(m.group, m.exists, m.blocks); }
+  };
+
+  /// A run of the file's bytes that lies in one place.
+  struct Piece {
+    /// An index into `objects`, or none for the tree.
+    std::optional<size_t> object;
+    uint64_t file_offset = 0;
+    /// In that place.
+    uint64_t offset = 0;
+    uint32_t size = 0;
+
+    bool operator==(const Piece&) const = default;
+  };
+
+  uint32_t version = kVersion;
+  uint64_t unit = kStripeUnit;
+  uint64_t tree_bytes = kStripeUnit;
+  /// The file that owns the objects.
+  FileId key{};
+  Generation generation = 1;
+  /// Set while the objects may still have an older generation, and bytes from this offset on.
+  std::optional<uint64_t> cut_at;
+  /// Of the last rise in generation; see Stripes.
+  uint64_t era = 0;
+  std::vector<Object> objects;
+
+  /// Whether this release can use it. The rest take that as given.
+  [[nodiscard]] bool is_valid() const;
+
+  /// For the few units of one request.
+  [[nodiscard]] std::vector<Piece> split(uint64_t offset, uint64_t size) const;
+  /// How many of an object's bytes come before this offset in the file.
+  [[nodiscard]] uint64_t object_offset(size_t object, uint64_t file_offset) const;
+  /// Where in the file a byte of an object belongs.
+  [[nodiscard]] uint64_t file_offset(size_t object, uint64_t object_offset) const;
+  /// The objects that have a part in the file's bytes from `begin` up to `end`.
+  [[nodiscard]] std::vector<size_t> objects_in(uint64_t begin, uint64_t end) const;
+  /// Those of them that do not exist yet.
+  [[nodiscard]] std::vector<size_t> absent_in(uint64_t begin, uint64_t end) const;
+  /// Those that do.
+  [[nodiscard]] std::vector<size_t> present_in(uint64_t begin = 0, uint64_t end = INT64_MAX) const;
+  [[nodiscard]] uint64_t blocks() const;
+
+  bool operator==(const Layout&) const = default;
+  static auto fields(auto& m) {
+    return std::tie(m.version, m.unit, m.tree_bytes, m.key, m.generation, m.cut_at, m.era,
+                    m.objects);
+  }
+};
+
+/// For a file whose layout names an object that its group does not have.
+Failure lost_object(const Layout& layout, size_t object);
+
+}  // namespace rdmafs::fs

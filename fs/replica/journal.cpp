@@ -1,0 +1,137 @@
+#include "fs/replica/journal.h"
+
+#include <fcntl.h>
+
+#include "net/small_file.h"
+
+namespace rdmafs::fs {
+
+Result<std::unique_ptr<Journal>> Journal::open(Store& store) {
+  auto file = RecordFile::open(store.directory->private_directory(), Record::kName);
+  const auto stored = file ? file->read() : Result<std::string>(propagate(file));
+  Record record;
+  if (!stored || (!stored->empty() && !Decoder(*stored).get(record))) {
+    return fail(stored ? EBADMSG : stored.code(),
+                "cannot read .rdmafs/member; remove it, and this brick is healed from its mirrors");
+  }
+  auto journal = std::make_unique<Journal>(*store.ledger, std::move(*file));
+  for (const auto& [segment, name] :
+       {std::pair(&journal->current_, "journal.0"), std::pair(&journal->previous_, "journal.1")}) {
+    const auto loaded = segment->load(*store.directory, name);
+    if (!segment->file) return propagate(loaded, fmt::format(".rdmafs/{}", name));
+    if (!loaded) record.everything = true;
+  }
+  if (auto saved = journal->save(record); !saved) return propagate(saved, ".rdmafs/member");
+  return journal;
+}
+
+Result<> Journal::Segment::load(const BrickDirectory& directory, const char* name) {
+  constexpr size_t kMostBytes = kMaxItems * 300;
+  const int parent = directory.private_directory();
+  file = Fd(::openat(parent, name, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
+  if (!file) return fail(errno);
+  const auto bytes = read_small_file(parent, name, kMostBytes);
+  if (!bytes) return propagate(bytes);
+  for (Decoder decoder(*bytes); !decoder.done();) {
+    Item item;
+    if (!decoder.get(item)) return malformed();
+    items.insert(std::move(item));
+  }
+  return {};
+}
+
+void Journal::Segment::clear() {
+  std::ignore = ::ftruncate(file.get(), 0);  // What stays is only compared for nothing.
+  items.clear();
+  last_sequence = 0;
+}
+
+Result<> Journal::save(const Record& record) {
+  Result<> saved = file_.write(encode(record));
+  if (saved) saved = file_.sync();
+  if (!saved) return saved;
+  saved_ = record;
+  floor_ = record.floor;
+  epoch_ = record.epoch;
+  boot_ = record.boot;
+  return {};
+}
+
+Result<> Journal::raise(Tenure floor, uint64_t epoch) {
+  const std::lock_guard lock(mutex_);
+  if (floor <= saved_.floor && epoch <= saved_.epoch) return {};
+  return save({std::max(floor, saved_.floor), std::max(epoch, saved_.epoch), saved_.boot,
+               saved_.everything});
+}
+
+Result<> Journal::vouch() {
+  const std::lock_guard lock(mutex_);
+  if (is_intact()) return {};
+  return save({saved_.floor, saved_.epoch, ledger_.boot(), saved_.everything});
+}
+
+Result<> Journal::disavow() {
+  const std::lock_guard lock(mutex_);
+  return save({saved_.floor, saved_.epoch, 0, saved_.everything});
+}
+
+Result<> Journal::record(const std::vector<Item>& items, uint64_t sequence) {
+  const std::lock_guard lock(mutex_);
+  empty_ = false;
+  current_.last_sequence = std::max(current_.last_sequence, sequence);
+  Encoder fresh;
+  for (const Item& item : items) {
+    if (current_.items.insert(item).second) fresh.put(item);
+  }
+  if (fresh.size() == 0) return {};
+  const std::string bytes = fresh.take();
+  const bool kept = current_.items.size() <= kMaxItems &&
+                    ::write(current_.file.get(), bytes.data(), bytes.size()) == std::ssize(bytes);
+  return kept ? Result<>() : overflow(current_.last_sequence);
+}
+
+Result<> Journal::record_everything() {
+  const std::lock_guard lock(mutex_);
+  return overflow(UINT64_MAX);
+}
+
+// This works on a full disk, too.
+Result<> Journal::overflow(uint64_t sequence) {
+  empty_ = false;
+  everything_until_ = std::max(everything_until_, sequence);
+  if (!saved_.everything) {
+    if (auto saved = save({saved_.floor, saved_.epoch, saved_.boot, true}); !saved) {
+      current_.items.clear();  // They are not all in the file.
+      return saved;
+    }
+  }
+  current_.clear();
+  previous_.clear();
+  return {};
+}
+
+std::optional<std::vector<Item>> Journal::items() {
+  const std::lock_guard lock(mutex_);
+  if (saved_.everything || !is_intact()) return std::nullopt;
+  std::vector<Item> all;
+  std::ranges::set_union(current_.items, previous_.items, std::back_inserter(all));
+  return all;
+}
+
+void Journal::rebase() {
+  const std::lock_guard lock(mutex_);
+  everything_until_ = current_.last_sequence = previous_.last_sequence = 0;
+}
+
+void Journal::trim(uint64_t sequence) {
+  const std::lock_guard lock(mutex_);
+  if (saved_.everything && everything_until_ <= sequence) {
+    std::ignore = save({saved_.floor, saved_.epoch, saved_.boot, false});
+  }
+  if (previous_.last_sequence > sequence) return;
+  previous_.clear();
+  std::swap(previous_, current_);
+  empty_ = previous_.items.empty() && !saved_.everything;
+}
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,188 @@
+#include "fs/replica/primary.h"
+
+#include "fs/replica/replay.h"
+
+namespace rdmafs::fs {
+namespace {
+
+/// Backups work on one batch while the primary does on the next, and reads wait for one.
+constexpr size_t kBatchChanges = 32;
+constexpr size_t kBatchBytes = size_t{1} << 20;
+
+/// Without these, nobody could mount a group that lacks its minimum, or give it a new member.
+bool is_housekeeping(uint16_t rpc) {
+  return rpc == Enrol::kId || rpc == Strike::kId || rpc == Adopt::kId;
+}
+
+}  // namespace
+
+Primary::Primary(Site& site)
+    : site_(site),
+      tenure_(site.roll.tenure),
+      applied_(site.position->sequence),
+      queued_(site.loop),
+      progress_(site.loop),
+      applying_(site.loop) {
+  add_followers();
+  applying_.spawn(apply_in_order());
+}
+
+void Primary::add_followers() {
+  for (const auto& entry : site_.mirrors) {
+    const Token& id = entry.first;
+    const auto is_its = [&](const Follower& follower) { return follower.mirror().id() == id; };
+    if (std::ranges::any_of(followers_, is_its)) continue;
+    followers_.emplace_back(site_, entry.second, tenure_, !open_ && site_.roll.has(id),
+                            [this] { progress_.notify_all(); });
+  }
+}
+
+void Primary::review() {
+  queued_.notify_all();
+  progress_.notify_all();
+}
+
+void Primary::open() {
+  open_ = true;
+  review();
+}
+
+void Primary::end() {
+  ended_ = true;
+  for (Follower& follower : followers_) follower.stop();
+  queue_.clear();
+  review();
+}
+
+bool Primary::has_lease() const {
+  const TimePoint earliest = lease_clock() - kLease;
+  return std::ranges::all_of(followers_, [&](const Follower& follower) {
+    return !follower.is_counted() || follower.answered() > earliest;
+  });
+}
+
+uint64_t Primary::committed() const {
+  uint64_t least = applied_;
+  for (const Follower& follower : followers_) {
+    if (follower.is_counted()) least = std::min(least, follower.applied());
+  }
+  return least;
+}
+
+Task<> Primary::drain() {
+  open_ = false;
+  const TimePoint deadline = site_.loop.now() + 1s;
+  while (!ended_ && (batches_done_ < batches_begun_ || committed() < applied_) &&
+         site_.loop.now() < deadline) {
+    co_await progress_.wait_until(deadline);
+  }
+}
+
+// ---- For the service
+
+Task<Result<Packed>> Primary::change(PackedRequest request, Origin origin) {
+  if (ended_) co_return fail(kNotServing);
+  const auto pending = std::make_shared<Pending>(Pending{std::move(request), origin});
+  if (auto kept = site_.replies.find(origin)) {
+    pending->outcome = std::move(*kept);
+    pending->sequence = applied_;
+  } else {
+    queue_.push_back(pending);
+    queued_.notify_all();
+  }
+  // A refusal shows the state of the files, and nothing that a backup has answered vouches for it.
+  const auto is_final = [&] {
+    return pending->outcome && committed() >= pending->sequence && may_run(*pending) &&
+           (pending->was_passed_on || has_lease());
+  };
+  while (!ended_ && !is_final()) co_await progress_.wait();
+  if (ended_) co_return fail(kNotServing);
+  co_return std::move(*pending->outcome);
+}
+
+// The reader may have seen a change from the batch that is being applied, which has no number yet.
+Task<Result<>> Primary::confirm() {
+  const uint64_t batch = batches_begun_;
+  while (!ended_ && batches_done_ < batch) co_await progress_.wait();
+  const uint64_t sequence = applied_;
+  while (!ended_ && (committed() < sequence || !has_lease())) co_await progress_.wait();
+  co_return ended_ ? fail(kNotServing) : Result<>();
+}
+
+Task<Result<>> Primary::sync_backups(Sync::Request request) {
+  if (ended_) co_return fail(kNotServing);
+  const auto token = std::make_shared<bool>();
+  for (Follower& follower : followers_) follower.sync(request, token);
+  while (!ended_ && token.use_count() > 1) co_await progress_.wait();
+  co_return ended_ ? fail(kNotServing) : Result<>();
+}
+
+// ---- Applying
+
+bool Primary::may_run(const Pending& pending) const {
+  return has_minimum() || is_housekeeping(pending.request.rpc);
+}
+
+bool Primary::has_work() const {
+  return open_ &&
+         std::ranges::any_of(queue_, [&](const auto& pending) { return may_run(*pending); });
+}
+
+Primary::Batch Primary::take_batch() {
+  Batch batch;
+  size_t bytes = 0;
+  for (auto next = queue_.begin();
+       open_ && next != queue_.end() && batch.size() < kBatchChanges && bytes < kBatchBytes;) {
+    if (!may_run(**next)) {
+      ++next;
+      continue;
+    }
+    bytes += (*next)->request.payload.size();
+    batch.push_back(std::move(*next));
+    next = queue_.erase(next);
+  }
+  return batch;
+}
+
+Task<> Primary::apply_in_order() {
+  while (true) {
+    while (!ended_ && !has_work()) co_await queued_.wait();
+    if (ended_) co_return;
+    Turns::Turn turn(site_.changing);
+    co_await turn.wait();
+    Batch batch = take_batch();
+    if (!batch.empty()) co_await apply(std::move(batch));
+  }
+}
+
+Task<> Primary::apply(Batch batch) {
+  ++batches_begun_;
+  const auto work = [&, sequence = applied_]() mutable {
+    std::vector<Applied> all;
+    for (const auto& pending : batch) {
+      all.push_back(apply_change(site_.store, *site_.journal, pending->request, sequence + 1));
+      if (all.back().replay) ++sequence;
+    }
+    return all;
+  };
+  auto all = co_await site_.on_disk(DiskWatch::kChangeLimit, work);
+  for (size_t n = 0; n < batch.size(); ++n) {
+    Pending& pending = *batch[n];
+    if (auto& replay = all[n].replay) {
+      if (all[n].outcome) replay->origin = pending.origin;
+      site_.position = {tenure_, applied_ = replay->sequence};
+      site_.replies.note(*replay);
+      pending.was_passed_on = all[n].outcome.has_value();
+    }
+    for (Follower& follower : followers_) {
+      if (!ended_) follower.pass_on(all[n].replay, all[n].items);
+    }
+    pending.request.payload = {};
+    pending.outcome = std::move(all[n].outcome);
+    pending.sequence = applied_;
+  }
+  ++batches_done_;
+  progress_.notify_all();
+}
+
+}  // namespace rdmafs::fs

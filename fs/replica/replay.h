@@ -1,0 +1,25 @@
+#pragma once
+
+#include "fs/replica/journal.h"
+
+// Applying one of the StoreChanges to a copy, so that every copy comes out the same. Calls block,
+// and must take turns.
+
+namespace rdmafs::fs {
+
+/// A change as the primary has applied it.
+struct Applied {
+  Result<Packed> outcome;
+  /// What the backups must do, all but the bond and the origin. A change that fails half-way has
+  /// this too.
+  std::optional<Replay::Request> replay;
+  std::vector<Item> items;
+};
+
+Applied apply_change(Store& store, Journal& journal, const PackedRequest& request,
+                     uint64_t sequence);
+
+/// On a backup. After a failure its files are no longer like the primary's.
+Result<> replay_change(Store& store, Journal& journal, const Replay::Request& change);
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,26 @@
+#include "fs/replica/site.h"
+
+namespace rdmafs::fs {
+
+Task<> Site::tidy_journal(std::optional<uint64_t> everywhere) {
+  const uint64_t epoch = roll.epoch;
+  if (epoch <= journal->epoch() && (!everywhere || journal->is_empty())) co_return;
+  // The turn keeps this from overlapping a later bond, in which sequence numbers mean other things.
+  Turns::Turn turn(changing);
+  co_await turn.wait();
+  const auto work = [&] {
+    if (everywhere) journal->trim(*everywhere);
+    return journal->raise(0, epoch);
+  };
+  const auto stored = co_await on_disk(DiskWatch::kChangeLimit, work);
+  if (!stored)
+    complain(fmt::format("cannot write .rdmafs/member: {}; check the disk", stored.error().text()));
+}
+
+void Site::complain(std::string what) {
+  if (what == trouble) return;
+  trouble = std::move(what);
+  loop.log().warn("{}", trouble);
+}
+
+}  // namespace rdmafs::fs

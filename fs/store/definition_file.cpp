@@ -1,0 +1,115 @@
+#include "fs/store/definition_file.h"
+
+#include <toml++/toml.h>
+
+#include <sstream>
+
+#include "net/key.h"
+
+namespace rdmafs::fs {
+namespace {
+
+using TomlNode = toml::node_view<const toml::node>;
+
+Result<toml::table> parse_toml(std::string_view text) {
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    return fail(EINVAL, "line {}: {}; mend it, or restore it from a backup",
+                error.source().begin.line, error.description());
+  }
+}
+
+std::string text_at(TomlNode node) { return node.value_or(std::string()); }
+
+std::vector<TomlNode> items_at(TomlNode node) {
+  std::vector<TomlNode> items;
+  for (size_t n = 0; node[n]; ++n) items.push_back(node[n]);
+  return items;
+}
+
+Result<Group> parse_group(TomlNode node) {
+  Group group{.founder = token_from_hex(text_at(node["founder"])).value_or(Token())};
+  for (const TomlNode brick : items_at(node["bricks"])) {
+    const auto id = token_from_hex(text_at(brick["id"]));
+    if (!id) return fail(EINVAL, "a brick lacks a proper id; restore the file from another brick");
+    const auto address =
+        brick["address"] ? Address::parse(text_at(brick["address"])) : Result<Address>();
+    if (!address) return propagate(address);
+    group.members.push_back({*id, *address});
+  }
+  return group;
+}
+
+}  // namespace
+
+Result<Token> parse_identity(std::string_view toml) {
+  const auto table = parse_toml(toml);
+  if (!table) return propagate(table);
+  const auto format = (*table)["format"].value<int64_t>();
+  if (format > kDiskFormat) {
+    return fail(EPROTONOSUPPORT,
+                "the brick has format {}, newer than this release's {}; upgrade rdmafs", *format,
+                kDiskFormat);
+  }
+  const auto id = token_from_hex(text_at((*table)["id"]));
+  if (format < 1 || !id) {
+    return fail(EINVAL, "it lacks a proper format or id; restore it from a backup");
+  }
+  return *id;
+}
+
+std::string identity_text(const Token& brick) {
+  return fmt::format("format = {}\nid = \"{}\"\n", kDiskFormat, to_hex(brick));
+}
+
+Result<Definition> parse_definition(std::string_view toml) {
+  const auto table = parse_toml(toml);
+  if (!table) return propagate(table);
+  const TomlNode top(*table);
+  const auto id = token_from_hex(text_at(top["id"]));
+  if (!id) return fail(EINVAL, "it lacks a proper id; restore it from another brick or a backup");
+  Definition definition{*id, text_at(top["name"]), top["version"].value_or(uint64_t{0})};
+  for (const TomlNode node : items_at(top["groups"])) {
+    auto group = parse_group(node);
+    if (!group) return propagate(group);
+    definition.groups.push_back(std::move(*group));
+  }
+  for (const TomlNode option : items_at(top["options"])) {
+    definition.settings.push_back({text_at(option["name"]), text_at(option["value"])});
+  }
+  for (const TomlNode url : items_at(top["etcd"])) definition.etcd.push_back(text_at(url));
+  if (auto sound = definition.check(); !sound) return propagate(sound);
+  return definition;
+}
+
+std::string definition_text(const Definition& definition) {
+  toml::array groups;
+  for (const Group& group : definition.groups) {
+    toml::array bricks;
+    for (const Member& member : group.members) {
+      toml::table brick{{"id", to_hex(member.id)}};
+      if (!member.address.host.empty()) brick.insert("address", member.address.text());
+      bricks.push_back(std::move(brick));
+    }
+    groups.push_back(toml::table{{"founder", to_hex(group.founder)}, {"bricks", bricks}});
+  }
+  toml::array options;
+  for (const Setting& setting : definition.settings) {
+    options.push_back(toml::table{{"name", setting.name}, {"value", setting.value}});
+  }
+  toml::array etcd;
+  for (const std::string& url : definition.etcd) etcd.push_back(url);
+
+  std::ostringstream text;
+  text << toml::table{{"id", to_hex(definition.id)},
+                      {"name", definition.name},
+                      {"version", static_cast<int64_t>(definition.version)},
+                      {"etcd", etcd},
+                      {"options", options},
+                      {"groups", groups}}
+       << '\n';
+  return text.str();
+}
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "fs/greeting.h"
+
+namespace rdmafs::fs {
+
+/// The record in .rdmafs/member, which only a brick with mirrors has.
+struct MemberRecord {
+  static constexpr const char* kName = "member";
+
+  /// The lowest tenure that the member follows.
+  Tenure floor = 0;
+  /// The highest that it has seen.
+  uint64_t epoch = 0;
+  /// Its files are the group's only while this is the ledger's boot token.
+  BootToken boot = 0;
+  /// Its journal does not say where it may differ from the others.
+  bool everything = false;
+
+  static auto fields(auto& m) { return std::tie(m.floor, m.epoch, m.boot, m.everything); }
+};
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,101 @@
+#include "fs/store/objects.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <ctime>
+#include <set>
+
+#include "fs/store/id_names.h"
+#include "fs/store/stripe_labels.h"
+
+namespace rdmafs::fs {
+
+Result<> Objects::create(FileId object) {
+  const auto all = directory_.open_private("objects");
+  const auto shard = all ? directory_.open_private(shard_path(number(object))) : propagate(all);
+  if (!shard) return propagate(shard);
+  if (::mknodat(shard->get(), id_name(owner_of(object)).c_str(), S_IFREG | 0600, 0) != 0) {
+    return errno == EEXIST ? Result<>() : fail(errno);
+  }
+  files_.forget({object, nullptr});  // One that was lost may still be open.
+  return {};
+}
+
+// The generation moves last, so that a shaping which a crash cut short is done again.
+Result<ShapeObject::Reply> Objects::handle(const ShapeObject::Request& request) {
+  if (!is_object(request.file)) return fail(EINVAL);
+  const auto lock = guard_.exclude(request.file);
+  if (request.most_bytes == 0) {
+    if (auto created = create(request.file); !created) return propagate(created);
+  }
+  return contents_.change(request.file, [&](const File& object) -> Result<uint64_t> {
+    const auto generation = read_generation(*object.local);
+    const auto size = generation ? object->size() : generation;
+    if (!size) return size;
+    if (*generation > request.generation) return fail(kStaleLayout);
+    if (*generation == request.generation) return 0;
+    Result<> done;
+    if (*size > request.most_bytes) done = object->apply({.size = request.most_bytes});
+    if (done) done = write_generation(*object.local, request.generation);
+    if (!done) return propagate(done);
+    return 0;
+  });
+}
+
+Result<> Objects::remove(FileId object, bool quarantine) {
+  const int from = directory_.private_directory();
+  const std::string path = object_path(object);
+  auto file = LocalFile::at(from, path);
+  if (!file) return file.code() == ENOENT ? Result<>() : propagate(file);
+  if (quarantine) {
+    const auto to = directory_.open_private("quarantine");
+    if (!to) return propagate(to);
+    const std::string name = fmt::format("{}-{}", id_name(owner_of(object)), std::time(nullptr));
+    if (::renameat(from, path.c_str(), to->get(), name.c_str()) != 0) return fail(errno);
+  } else if (::unlinkat(from, path.c_str(), 0) != 0) {
+    return fail(errno);
+  }
+  files_.forget({object, nullptr});
+  contents_.forget_object(object);
+  litter_.add(std::make_shared<LocalFile>(std::move(*file)));
+  return {};
+}
+
+Result<RemoveObjects::Reply> Objects::handle(const RemoveObjects::Request& request) {
+  if (request.objects.size() > RemoveObjects::kMaxObjects) return fail(EINVAL);
+  std::set<std::string> shards;
+  for (const FileId object : request.objects) {
+    if (!is_object(object)) return fail(EINVAL);
+    if (auto removed = remove(object, request.quarantine); !removed) return propagate(removed);
+    shards.insert(shard_path(number(object)));
+  }
+  for (const std::string& path : shards) {
+    const Fd shard(::openat(directory_.private_directory(), path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (shard && ::fsync(shard.get()) != 0) return fail(errno);
+  }
+  return Empty();
+}
+
+Result<ListNameless::Reply> Objects::handle(const ListNameless::Request& request) {
+  ListNameless::Reply reply;
+  std::vector<FileId> ids;
+  for (auto at = request.from; at.directory <= kObjectShards && !reply.next;
+       at = {at.directory + 1}) {
+    const bool orphans = at.directory == 0;
+    const auto directory = LocalFile::at(directory_.private_directory(),
+                                         orphans ? "orphans" : shard_path(at.directory - 1));
+    if (directory.code() == ENOENT) continue;
+    if (!directory) return propagate(directory);
+    const auto listed = for_each_entry(directory->fd(), at.position, [&](const LocalEntry& entry) {
+      if (const auto id = parse_id_name(entry.name)) ids.push_back(orphans ? *id : object_id(*id));
+      if (ids.size() == ListNameless::kMaxIds) reply.next = {at.directory, entry.next};
+      return !reply.next;
+    });
+    if (!listed) return propagate(listed);
+  }
+  reply.payload = Buffer::copy_of(encode(ids));
+  return reply;
+}
+
+}  // namespace rdmafs::fs

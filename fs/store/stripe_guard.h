@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <shared_mutex>
+
+#include "fs/store/brick_directory.h"
+#include "fs/store/file_table.h"
+
+namespace rdmafs::fs {
+
+/// Keeps reads and writes away from where a file's bytes are not, and old writes away from objects.
+/// In a volume of one group it costs no system call. Any thread may call.
+class StripeGuard : Immovable {
+ public:
+  using Shared = std::shared_lock<std::shared_mutex>;
+  using Exclusive = std::unique_lock<std::shared_mutex>;
+
+  explicit StripeGuard(const BrickDirectory& directory) : directory_(directory) {}
+
+  /// Whether these bytes can be read without a check. Never blocks.
+  [[nodiscard]] bool is_plain(FileId id, uint64_t offset, uint64_t size) const {
+    return !directory_.is_striped() || is_object(id) || in_first_unit(offset, size);
+  }
+
+  // Each fails with kStaleLayout.
+  [[nodiscard]] Result<> admit_read(const File& file, uint64_t offset, uint64_t size) const;
+  /// The answer holds for as long as the lock does.
+  Result<Shared> admit_write(const File& file, uint64_t offset, uint64_t size,
+                             Generation generation);
+  /// Likewise for bytes at the end, which must not move meanwhile.
+  Result<Exclusive> admit_append(const File& file, uint64_t size);
+
+  /// For whoever changes the file's layout, or the object's generation.
+  Exclusive exclude(FileId id) { return Exclusive(mutex_of(id)); }
+
+ private:
+  std::shared_mutex& mutex_of(FileId id) { return mutexes_[number(id) % mutexes_.size()]; }
+
+  const BrickDirectory& directory_;
+  std::array<std::shared_mutex, 251> mutexes_;
+};
+
+}  // namespace rdmafs::fs
