@@ -1,0 +1,174 @@
+/* Who is primary, and who is in sync. */
+
+/* A swap that was sent before a power cut may land after it, which is as if it had landed first. */
+inline land_swap() {
+  swap.tenure != 0;
+  etcd.tenure = swap.tenure;
+  etcd.primary = swap.primary;
+  etcd.in_sync = swap.in_sync;
+#ifndef NO_COMPARE
+  current = 0;
+#endif
+  swapping = 0;
+  if
+  :: swap_by_intact -> forfeit_if_none_is_intact()
+  :: else
+  fi;
+  swap.tenure = 0;
+  swap.primary = 0;
+  swap.in_sync = 0;
+  swap_by_intact = false
+}
+
+/* Leases count from when the beat was sent, so they end before the promise does. */
+inline outlast_promise() {
+  me.promised;
+#ifndef NO_LEASE_FROM_SENDING
+  for (i : 0 .. MEMBERS - 1) { member[i].lease = member[i].lease & ~BIT(_pid) }
+#endif
+  me.promised = false
+}
+
+#if defined(NO_FENCE_AFTER_READ)
+/* Fences the tenure that it knows, and later swaps against whatever it reads. */
+byte reading;
+inline fall_silent() {
+  !me.promised && !HAS(reading, _pid) && me.floor <= etcd.tenure;
+  step_down(_pid);
+  me.floor++;
+  reading = reading | BIT(_pid)
+}
+#define FREE HAS(reading, _pid)
+#elif defined(NO_PROMISE)
+#define FREE true
+#else
+#define FREE (!me.promised)
+#endif
+
+#ifdef NO_IN_SYNC_TO_STAND
+#define LISTED true
+#else
+#define LISTED HAS(etcd.in_sync, _pid)
+#endif
+
+/* No wait is long enough to tell an intact member that is cut off from one that is gone. */
+#ifdef NO_YIELD
+#define FIT true
+#else
+#define FIT (!me.damaged || etcd.in_sync == BIT(_pid))
+#endif
+
+/* Reads etcd, fences the tenure that it read, and sends its swap. A primary may do so too: after a
+ * restart, or to win back a member that has fenced it. */
+inline stand() {
+  FREE && LISTED && FIT && etcd.tenure < TENURES;
+  step_down(_pid);
+  forget_heal(_pid);
+  me.role = CANDIDATE;
+  me.tenure = etcd.tenure + 1;
+#if defined(NO_FENCE_AFTER_READ)
+  reading = reading & ~BIT(_pid);
+#elif !defined(NO_FENCE)
+  me.floor = me.tenure;
+#endif
+  send_swap(me.tenure, _pid, etcd.in_sync & ~BIT(etcd.primary) | BIT(_pid))
+}
+
+/* A member that lost power takes itself out of the in-sync set, unless it is the last. */
+inline resign() {
+  me.damaged && HAS(etcd.in_sync, _pid) && etcd.in_sync != BIT(_pid);
+  send_swap(etcd.tenure, (etcd.primary == _pid -> NOBODY : etcd.primary),
+            etcd.in_sync & ~BIT(_pid))
+}
+
+inline take_office() {
+  me.role = PRIMARY;
+  me.floor = (me.tenure > me.floor -> me.tenure : me.floor);
+  me.damaged = false;
+  me.in_sync = etcd.in_sync;
+  me.counted = etcd.in_sync & ~BIT(_pid);
+#ifndef NO_LEVELLING
+  me.unlevelled = me.counted;
+#endif
+  current = current | BIT(_pid)
+}
+
+/* From the swap's reply or, if that was lost, from a read. */
+inline win() {
+  me.role == CANDIDATE && etcd.primary == _pid && etcd.tenure == me.tenure;
+  take_office()
+}
+
+#ifdef NO_NEW_TENURE
+inline resume() {
+  me.role == BACKUP && etcd.primary == _pid && !me.promised && !me.damaged &&
+      me.floor == etcd.tenure;
+  me.tenure = etcd.tenure;
+  take_office()
+}
+#endif
+
+#ifdef NO_TENURE_CHECK
+#define STILL_MINE true
+#else
+#define STILL_MINE (etcd.tenure == me.tenure)
+#endif
+
+/* Until the epoch has moved, a swap that adds a member may yet land, whatever a read shows. */
+#ifdef NO_SETTLING
+#define SETTLED true
+#else
+#define SETTLED (!HAS(swapping, _pid))
+#endif
+
+inline stop_counting_all_but(kept) {
+  me.counted = me.counted & (kept);
+  me.unlevelled = me.unlevelled & me.counted;
+  me.lease = me.lease & me.counted
+}
+
+/* Likewise from a reply or a read. */
+inline learn() {
+  me.role == PRIMARY && STILL_MINE && SETTLED;
+  me.in_sync = etcd.in_sync;
+  stop_counting_all_but(etcd.in_sync);
+  current = current | BIT(_pid)
+}
+
+/* A swap against an old epoch fails, so it need not be sent. */
+inline propose(members) {
+  if
+  :: HAS(current, _pid) ->
+     send_swap(me.tenure, _pid, members | BIT(_pid));
+     swapping = swapping | BIT(_pid)
+  :: else
+  fi
+}
+
+/* Any backup may be taken for lost, at any time. */
+inline remove(m) {
+  me.role == PRIMARY && HAS(me.counted, m);
+  propose(me.in_sync & ~BIT(m));
+#ifdef NO_SWAP_BEFORE_DROP
+  stop_counting_all_but(~BIT(m))
+#endif
+}
+
+/* The tenure never serves again, even if nobody takes over. */
+inline hand_over() {
+  READS && SERVING && me.pending == 0;
+  handed_over = me.tenure;
+#ifndef NO_FINAL_HANDOVER
+  step_down(_pid)
+#endif
+}
+
+inline hear_of_handover() {
+#ifdef NO_HANDOVER_TENURE
+  handed_over != 0 && me.promised;
+#else
+  handed_over != 0 && me.promised && ANSWERS(_pid, handed_over);
+  me.floor = handed_over + 1;
+#endif
+  me.promised = false
+}
