@@ -27,6 +27,11 @@ function(rdmafs_test name)
 endfunction()
 
 add_subdirectory(support)
+
+add_library(rdmafs_test_etcd STATIC support/etcd.cpp)
+target_link_libraries(rdmafs_test_etcd PUBLIC rdmafs_cluster PRIVATE rdmafs_test_main)
+target_precompile_headers(rdmafs_test_etcd REUSE_FROM rdmafs_test_main)
+
 add_subdirectory(options)
 if(RDMAFS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_subdirectory(fuzz)
