@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "net/fd.h"
+#include "net/immovable.h"
+
+namespace rdmafs::test {
+
+/// A filesystem of its own, mounted on a new folder.
+///
+/// A process that waits for a stalled disk cannot be killed, so a test that died during a stall
+/// would leave its sandbox behind for ever. A process outside thaws each Disk once its owner has
+/// gone.
+class Disk : Immovable {
+ public:
+  explicit Disk(const std::string& folder);
+  ~Disk();
+
+  /// Until resume(), every change waits. Reads go on.
+  void stall();
+  void resume();
+
+ private:
+  std::string folder_;
+  Fd top_;
+  Fd lifeline_;
+};
+
+/// How two brick directories differ, apart from .rdmafs/, ctime and atime; empty if they do not.
+std::string differences(const std::string& one, const std::string& other);
+
+}  // namespace rdmafs::test
