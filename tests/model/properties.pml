@@ -6,6 +6,13 @@ bool one_change_per_position = true;
 bool enough_copies = true;
 bool copies_are_equal = true;
 
+/* A search without a fence looks for the breach of one property, and goes on past the others. */
+#ifdef ONLY
+#define REQUIRE(property) assert(ONLY)
+#else
+#define REQUIRE(property) assert(property)
+#endif
+
 #define OWED (seen & ~forfeit)
 
 #define AT_REST(p) (member[p].role == PRIMARY && member[p].tenure == etcd.tenure && \
@@ -20,13 +27,13 @@ inline check_copies() {
         (etcd.primary == NOBODY || !AT_REST(etcd.primary) || !TRUSTED(i) ||
          member[i].copy == member[etcd.primary].copy)
   }
-  assert(nothing_lost);
-  assert(copies_are_equal)
+  REQUIRE(nothing_lost);
+  REQUIRE(copies_are_equal)
 }
 
 inline check_read(result) {
   read_is_fresh = WITHIN(OWED, result);
-  assert(read_is_fresh);
+  REQUIRE(read_is_fresh);
   seen = seen | result
 }
 
@@ -37,9 +44,9 @@ inline check_commit(c) {
         (!HAS(committed & ~forfeit, i) || HAS(forfeit, c) ||
          SEQ(change[i].position) != SEQ(change[c].position))
   }
-  assert(one_change_per_position);
+  REQUIRE(one_change_per_position);
   enough_copies = 1 + SIZE(change[c].confirmed_by) >= MINIMUM;
-  assert(enough_copies);
+  REQUIRE(enough_copies);
   committed = committed | BIT(c);
   seen = seen | BIT(c)
 }

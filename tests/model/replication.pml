@@ -75,8 +75,11 @@ byte forfeit;   /* Made before a moment at which every in-sync member had lost p
 bool started;
 byte i;
 
-/* Clearing the loop counter keeps it from telling equal states apart. */
-#define STEP(action) d_step { action; i = 0 }
+/* A trail prints each step. Clearing the loop counter keeps it from telling equal states apart. */
+#define TEXT(words) #words
+#define STEP(action) d_step { action(); printf(TEXT(step: %d action\n), _pid); i = 0 }
+#define STEP_ON(action, what) \
+  d_step { action(what); printf(TEXT(step: %d action %d\n), _pid, what); i = 0 }
 
 #include "properties.pml"
 
@@ -130,36 +133,36 @@ inline follow(who, leader) {
 #include "serving.pml"
 #include "faults.pml"
 
-#define WITH_PEER(m)            \
-  :: STEP(level(m))        \
-  :: STEP(remove(m))       \
-  :: STEP(begin_heal(m))   \
-  :: STEP(finish_heal(m))  \
-  :: STEP(beat(m))
+#define WITH_PEER(m)          \
+  :: STEP_ON(level, m)        \
+  :: STEP_ON(remove, m)       \
+  :: STEP_ON(begin_heal, m)   \
+  :: STEP_ON(finish_heal, m)  \
+  :: STEP_ON(beat, m)
 
-#define WITH_CHANGE(c)     \
-  :: STEP(apply(c))   \
-  :: STEP(commit(c))
+#define WITH_CHANGE(c)  \
+  :: STEP_ON(apply, c)  \
+  :: STEP_ON(commit, c)
 
 active [MEMBERS] proctype brick() provided (started) {
   do
-  :: STEP(stand())
-  :: STEP(resign())
-  :: STEP(win())
-  :: STEP(learn())
-  :: STEP(outlast_promise())
-  :: STEP(hand_over())
-  :: STEP(hear_of_handover())
-  :: STEP(write())
-  :: STEP(read())
-  :: STEP(restart())
-  :: STEP(die_in_a_change())
-  :: STEP(lose_power())
+  :: STEP(stand)
+  :: STEP(resign)
+  :: STEP(win)
+  :: STEP(learn)
+  :: STEP(outlast_promise)
+  :: STEP(hand_over)
+  :: STEP(hear_of_handover)
+  :: STEP(write)
+  :: STEP(read)
+  :: STEP(restart)
+  :: STEP(die_in_a_change)
+  :: STEP(lose_power)
 #ifdef NO_FENCE_AFTER_READ
-  :: STEP(fall_silent())
+  :: STEP(fall_silent)
 #endif
 #ifdef NO_NEW_TENURE
-  :: STEP(resume())
+  :: STEP(resume)
 #endif
   WITH_PEER(NEXT)
 #if MEMBERS > 2
@@ -192,7 +195,7 @@ active proctype world() {
     i = 0
   }
   do
-  :: STEP(land_swap())
-  :: STEP(check_copies())
+  :: STEP(land_swap)
+  :: STEP(check_copies)
   od
 }
