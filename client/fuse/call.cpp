@@ -78,6 +78,13 @@ Task<> Calls::patrol() {
   do {
     co_await sleep_for(loop_, kPatrolInterval);
     co_await abandon_the_dying();
+    // Time spent waiting for a brick does not count.
+    for (const Call* call : open_) {
+      const auto retry = retries_.find(call->caller.pid);
+      if (retry != retries_.end() && loop_.now() - call->since > kPatrolInterval) {
+        retry->second.since = loop_.now();
+      }
+    }
     std::erase_if(retries_, is_over);
   } while (!open_.empty() || !retries_.empty());
 }

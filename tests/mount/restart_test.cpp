@@ -59,6 +59,27 @@ TEST_F(Restart, AWriterCanBeKilledWhileTheBrickIsAway) {
   brick().start();
 }
 
+// An open that finds the file grown has the kernel try again, and that attempt may wait for long.
+TEST_F(Restart, OpensOfAGrowingFileSucceedAcrossAPause) {
+  constexpr int kGrowing = 16;
+  make_files("a/logs", kGrowing);
+  std::atomic<bool> done = false;
+  auto load = std::async(std::launch::async, [&] {
+    on_both_mounts(2 * kGrowing, [&](const std::string& mount, int thread) {
+      const std::string path = fmt::format("{}/logs/{}", mount, thread / 2);
+      while (!done) write_all(open_file(path, O_WRONLY | O_APPEND), "record");
+    });
+  });
+  for (int pause = 0; pause < 2; ++pause) {
+    std::this_thread::sleep_for(200ms);
+    brick().process().freeze();
+    std::this_thread::sleep_for(2600ms);
+    brick().process().signal(SIGCONT);
+  }
+  done = true;
+  EXPECT_NO_THROW(load.get());
+}
+
 TEST_F(Restart, AMountEndsWhileTheBrickIsAway) {
   brick().crash();
   a().unmount();
