@@ -38,7 +38,7 @@ class Verdict : public testing::Test {
   }
 
   std::vector<Breach> breaches() {
-    std::ranges::stable_sort(events_, {}, &Event::began);
+    std::ranges::sort(events_, {}, &Event::began);
     std::vector<Breach> found;
     for (const Violation& violation : check_history(events_, remains_)) {
       found.push_back(violation.breach);

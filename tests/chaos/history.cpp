@@ -38,7 +38,7 @@ void History::add(Event event) {
 std::vector<Event> History::events() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Event> sorted = events_;
-  std::ranges::stable_sort(sorted, {}, &Event::began);
+  std::ranges::sort(sorted, {}, &Event::began);
   return sorted;
 }
 
