@@ -72,6 +72,12 @@ Result<Fd> open_target(const std::string& path, const Words& bricks) {
   return target;
 }
 
+Result<> open_regular(LocalFile& file, int access) {
+  auto fd = check_fd(::open(file.proc_path().c_str(), access | O_NOATIME | O_CLOEXEC));
+  if (fd) file = LocalFile::regular(std::move(*fd));
+  return without_value(fd);
+}
+
 Result<> copy_attributes(const LocalFile& from, const fs::Attributes& attributes,
                          const LocalFile& to) {
   Result<> done = to.apply({.uid = attributes.uid, .gid = attributes.gid});
@@ -177,8 +183,8 @@ Result<> Rescue::copy_entry(const LocalFile& from, const LocalFile& to, const st
   Result<> whole;
   if (S_ISDIR(attributes->mode)) copy_directory(*file, *copy, path);
   if (S_ISREG(attributes->mode)) {
-    whole = file->open_for_io();
-    if (whole) whole = copy->open_for_io();
+    whole = open_regular(*file, O_RDONLY);
+    if (whole) whole = open_regular(*copy, O_RDWR);
     if (whole) whole = copy_regular(*file, *copy, attributes->size);
   }
   const auto described = copy_attributes(*file, *attributes, *copy);
@@ -214,7 +220,7 @@ Result<> Rescue::copy_object(const fs::Layout& layout, size_t index, const Local
     return fail(ENOENT, "it has a part in group {}, of which no brick was named", group);
   auto object = LocalFile::at(sources_.at(group)->private_directory(),
                               fs::object_path(fs::object_id(layout.key)));
-  Result<> done = object ? object->open_for_io() : propagate(object);
+  Result<> done = object ? open_regular(*object, O_RDONLY) : propagate(object);
   if (done) {
     done = copy_data(*object, layout.object_offset(index, end), to,
                      [&](uint64_t offset) { return layout.file_offset(index, offset); });

@@ -1,6 +1,6 @@
-# The volume that ctest leaves out: OneBrick or ThreeReplicas. Each round has a shorter limit of its
-# own, which says where it is stuck.
-rdmafs_test(chaos_test LABEL chaos TIMEOUT 3600 FILTER "-Chaos.ThreeReplicas"
+# Each round has a shorter limit of its own, which says where it is stuck. The restart tests cover
+# one brick in less time.
+rdmafs_test(chaos_test LABEL chaos TIMEOUT 3600 FILTER "-Chaos.OneBrick"
   SOURCES
     chaos_test.cpp
     checker.cpp
@@ -14,4 +14,4 @@ rdmafs_test(chaos_test LABEL chaos TIMEOUT 3600 FILTER "-Chaos.ThreeReplicas"
     plan.cpp
     testbed.cpp
     workers.cpp
-  LIBRARIES rdmafs_test_etcd)
+  LIBRARIES rdmafs_cluster)

@@ -1,3 +1,9 @@
 rdmafs_test(fs_test
-  SOURCES confinement_test.cpp lock_set_test.cpp recovery_test.cpp served_brick.cpp sighting_test.cpp
+  SOURCES
+    confinement_test.cpp
+    layout_test.cpp
+    lock_set_test.cpp
+    recovery_test.cpp
+    served_brick.cpp
+    sighting_test.cpp
   LIBRARIES rdmafs_brick rdmafs_cluster)

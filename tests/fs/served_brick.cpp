@@ -6,6 +6,7 @@ void ServedBrick::SetUp() {
   ClusterTest::SetUp();
   must(mkdir("brick", 0755));
   loop_.emplace();
+  network_.emplace(fs::Network{tcp_.emplace(*loop_), Key("unused")});
   restart();
 }
 
@@ -17,7 +18,7 @@ void ServedBrick::TearDown() {
 
 void ServedBrick::restart() {
   crash();
-  auto opened = fs::Brick::open(*loop_, {"brick", "vol"});
+  auto opened = fs::Brick::open(*loop_, *network_, {"brick", "vol"});
   if (!opened) throw std::runtime_error(opened.error().text());
   served_ = std::move(*opened);
 }

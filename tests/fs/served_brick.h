@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fs/brick/brick.h"
+#include "net/tcp.h"
 #include "net/uv_loop.h"
 #include "tests/support/cluster.h"
 
@@ -61,6 +62,8 @@ class ServedBrick : public ClusterTest {
 
  private:
   std::optional<UvLoop> loop_;
+  std::optional<TcpDialer> tcp_;
+  std::optional<fs::Network> network_;
   std::unique_ptr<fs::Brick> served_;
 };
 

@@ -1,10 +1,17 @@
-#include "fs/rpcs.h"
+#include "fs/replica/replica_rpcs.h"
 #include "net/call_table.h"
 #include "net/server_session.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace rdmafs::fuzz {
 namespace {
+
+struct AllRpcs {
+  static bool find(uint16_t id, auto visit) {
+    return fs::ServiceRpcs::find(id, visit) || fs::BrickRpcs::find(id, visit) ||
+           fs::ReplicaRpcs::find(id, visit);
+  }
+};
 
 /// Decodes the bytes. What they hold, if anything, must survive being encoded again.
 template <class Message>
@@ -23,7 +30,7 @@ class DecodingService final : public Service {
   Task<Result<Packed>> serve(Peer& /*peer*/, PackedRequest request) override {
     try_decoding<Join>(request.payload.view());
     try_decoding<std::vector<fs::Reclaim::Item>>(request.payload.view());
-    const bool known = fs::FileRpcs::find(
+    const bool known = AllRpcs::find(
         request.rpc, [&]<class Rpc>(Rpc) { try_decoding<typename Rpc::Request>(request.body); });
     // Some requests are still running when the next frames come.
     if (request.body.size() % 2 == 0) co_await offload(loop(), nothing_);
@@ -44,7 +51,7 @@ Task<> call_and_decode(CallTable& calls, uint16_t rpc) {
     co_return;
   }
   assert(reply->payload.size() <= kReplyCapacity);
-  fs::FileRpcs::find(rpc, [&]<class Rpc>(Rpc) { try_decoding<typename Rpc::Reply>(reply->body); });
+  AllRpcs::find(rpc, [&]<class Rpc>(Rpc) { try_decoding<typename Rpc::Reply>(reply->body); });
   try_decoding<Welcome>(reply->payload.view());
   try_decoding<fs::Greeting>(reply->payload.view());
   try_decoding<fs::DirectoryEntry>(reply->payload.view());

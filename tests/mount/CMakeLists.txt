@@ -18,5 +18,18 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "-${elsewhere}"
     sharing_test.cpp
   LIBRARIES rdmafs_cluster)
 
+# What holds for one brick holds for any volume.
+set(any_volume "Model.*:Data.*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
+if(RDMAFS_SANITIZE)
+  set(any_volume "Model.*:Data.*")
+endif()
+function(run_on_shape name shape left_out)
+  gtest_discover_tests(mount_test TEST_PREFIX ${name}. TEST_FILTER "${any_volume}-${left_out}"
+    NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS volume TIMEOUT 3600 ENVIRONMENT RDMAFS_TEST_SHAPE=${shape})
+endfunction()
+run_on_shape(Striped 3x1 Data.CopyFileRangeStaysOnTheBrick)
+run_on_shape(Replicated 1x3 Names.ExistingFiles*)
+
 add_test(NAME lab.mounts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-lab $<TARGET_FILE:mount_test>)
 set_tests_properties(lab.mounts PROPERTIES LABELS lab TIMEOUT 900 RUN_SERIAL ON)

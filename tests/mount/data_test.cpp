@@ -41,7 +41,8 @@ TEST_F(Data, FilesOfEverySizeArriveWhole) {
       const std::string bytes = random_bytes(size, size);
       write_file("a/file", bytes);
       EXPECT_EQ(digest(read_file("b/file")), digest(bytes));
-      EXPECT_EQ(digest(read_file("brick/file")), digest(bytes));
+      const size_t plain = chosen_shape().groups == 1 ? size : kMiB;
+      EXPECT_EQ(digest(read_file("brick/file").substr(0, plain)), digest(bytes.substr(0, plain)));
     }
   }
 }
@@ -137,7 +138,9 @@ TEST_F(Data, DirectIoPassesEveryCache) {
 }
 
 TEST_F(Data, AnOpenFileOutlivesItsNameAndThenFreesItsSpace) {
-  const auto private_kib = [] { return std::stoul(sh("du -sk brick/.rdmafs || true")); };
+  const auto private_kib = [] {
+    return std::stoul(sh("(du -skc brick*/.rdmafs || true) | tail -1"));
+  };
   const std::string bytes = random_bytes(8 * kMiB);
   const size_t before = private_kib();
   for (const char* removal : {"rm a/file", "rm b/file", "touch b/new; mv b/new b/file"}) {

@@ -151,7 +151,7 @@ class Dice {
     return {.path = path(),
             .other = path(),
             .handle = below(kHandles),
-            .offset = static_cast<off_t>(length()),
+            .offset = static_cast<off_t>(offset()),
             .size = length(),
             .mode = kModes.at(below(kModes.size())),
             .user = below(4) == 0 ? 1000U : 0U,
@@ -165,6 +165,10 @@ class Dice {
   std::string file_path() { return {'/', "fgh"[below(3)]}; }
   size_t below(size_t limit) { return random_() % limit; }
   size_t length() { return below(below(40) == 0 ? 1200 * kKiB : size_t{16} << below(13)); }
+  /// In a striped volume, many are close to where one unit ends.
+  size_t offset() {
+    return striped_ && below(3) == 0 ? (1 + below(4)) * kMiB - length() % kMiB : length();
+  }
 
   /// Names are few, so that operations meet.
   std::string path() {
@@ -176,6 +180,7 @@ class Dice {
     return path;
   }
 
+  const bool striped_ = chosen_shape().groups > 1;
   std::mt19937_64 random_;
   std::vector<const Operation*> weighted_;
 };
@@ -207,17 +212,30 @@ class Model : public ClusterTest {
     const char* chosen = std::getenv("RDMAFS_TEST_SEED");
     const uint64_t seed = chosen != nullptr ? std::stoull(chosen) : 1;
     SCOPED_TRACE(fmt::format("RDMAFS_TEST_SEED={}", seed));
-    add_brick();
+    create_volume();
     add_mount("a", options);
     add_mount("b", options);
     sh("mkdir -m 777 model a/top");
     Dice dice(seed);
+    size_t absences = 0;
     for (size_t turn = 0; turn < turns; ++turn) {
+      // Each mirror in turn misses some of the work, and is healed during the next.
+      Brick* absent = chosen_shape().copies > 1 && turn % (turns / 8 + 1) == 0
+                          ? &brick(absences++ % chosen_shape().copies)
+                          : nullptr;
+      if (absent != nullptr) await_healing();
+      if (absent != nullptr) absent->stop();
       ASSERT_NO_FATAL_FAILURE(take_turn(turn % 2 == 0 ? "a/top" : "b/top", dice, steps));
+      if (absent != nullptr) absent->start();
       std::this_thread::sleep_for(pause);
     }
+    await_healing();
     EXPECT_GT(successes_, turns * steps / 5) << "too few operations had any effect";
-    for (const char* top : {"a/top", "b/top", "brick/top"}) {
+    std::vector<std::string> tops{"a/top", "b/top"};
+    for (size_t n = 0; chosen_shape().groups == 1 && n < chosen_shape().copies; ++n)
+      tops.push_back(brick(n).name() + "/top");
+    EXPECT_THAT(sh(admin_command("fsck")), testing::HasSubstr(" 0 left"));
+    for (const std::string& top : tops) {
       EXPECT_EQ(sh(fmt::format("rsync -rlpgoHcni --delete model/ {}", top)), "") << top;
     }
   }

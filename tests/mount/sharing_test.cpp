@@ -183,8 +183,10 @@ TEST_F(Sharing, AReaderRacingWriteThenRenameSeesOneWholeVersion) {
 }
 
 TEST_F(Sharing, AListingSurvivesTheDeletionOfWhatItLists) {
-  const size_t count = sized(5000, 50'000, 50'000);
-  make_files("brick/d", count);
+  // Mirrors get only what comes through a mount, which takes longer.
+  const bool mirrored = chosen_shape().copies > 1;
+  const size_t count = mirrored ? 5000 : sized(5000, 50'000, 50'000);
+  make_files(mirrored ? "b/d" : "brick/d", count);
   const auto stays = [](const std::string& name) { return name.ends_with("00"); };
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir("a/d"), closedir);
   auto other = std::async(std::launch::async, [&] {

@@ -52,6 +52,13 @@ size_t sized(size_t small, size_t usual, size_t full) {
   return RDMAFS_SANITIZED || in_lab() ? small : usual;
 }
 
+Shape chosen_shape() {
+  const char* text = std::getenv("RDMAFS_TEST_SHAPE");
+  if (text == nullptr) return {};
+  const std::string shape = text;
+  return {std::stoul(shape), std::stoul(shape.substr(shape.find('x') + 1))};
+}
+
 void Daemon::launch(const std::string& command, const std::function<bool()>& ready) {
   process_.emplace("exec " + command, name_ + ".log", name_ + ".log");
   if (!eventually([&] { return ready() || !process_->running(); }) || !process_->running()) {
@@ -130,6 +137,7 @@ void ClusterTest::SetUp() {
 void ClusterTest::TearDown() {
   mounts_.clear();
   bricks_.clear();
+  etcd_.reset();
   for (const std::string& point : local_mounts_) umount2(point.c_str(), MNT_DETACH);
   for (const std::string& report : list_names(reports_folder())) {
     ADD_FAILURE() << read_file(reports_folder() + "/" + report);
@@ -143,9 +151,38 @@ Brick& ClusterTest::add_brick(const std::string& name, const std::string& argume
   return bricks_.emplace_back(name, kDefaultPort + bricks_.size(), arguments);
 }
 
+void ClusterTest::create_volume(Shape shape, const std::string& brick_options) {
+  if (shape.groups * shape.copies == 1) {
+    add_brick("brick", "--volume vol " + brick_options);
+    return;
+  }
+  std::string command = "rdmafs volume create vol --key-file key";
+  if (shape.copies > 1)
+    command += fmt::format(" --etcd {} replica {}", etcd().urls(), shape.copies);
+  for (size_t n = 0; n < shape.groups * shape.copies; ++n) {
+    command +=
+        " " + add_brick(n == 0 ? "brick" : fmt::format("brick{}", n), brick_options).address();
+  }
+  sh(command);
+  if (shape.copies > 1) await_healing();
+}
+
+std::string ClusterTest::backup_servers() const {
+  std::string option;
+  for (size_t n = 1; n < bricks_.size(); ++n)
+    option += (n == 1 ? "backup-volfile-servers=" : ":") + bricks_[n].address();
+  return option;
+}
+
+std::string ClusterTest::admin_command(const std::string& command, const std::string& arguments) {
+  return fmt::format("rdmafs {} {} -o key-file=key,{} {}", command, volume(), backup_servers(),
+                     arguments);
+}
+
 Mount& ClusterTest::add_mount(const std::string& name, const std::string& options,
                               const std::string& path) {
-  return mounts_.emplace_back(name, volume(path), (in_lab() ? "fallback=off," : "") + options);
+  return mounts_.emplace_back(name, volume(path),
+                              (in_lab() ? "fallback=off," : "") + backup_servers() + "," + options);
 }
 
 void ClusterTest::mount_local(const std::string& arguments, const std::string& point) {
@@ -159,7 +196,7 @@ std::string ClusterTest::volume(const std::string& path) {
 
 void TwoMounts::start(const std::string& brick_options) {
   ClusterTest::SetUp();
-  add_brick("brick", "--volume vol " + brick_options);
+  create_volume(chosen_shape(), brick_options);
   a_ = &add_mount("a");
   b_ = &add_mount("b");
 }

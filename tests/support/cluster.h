@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "tests/support/etcd.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
 #include "tests/support/sandbox.h"
@@ -17,11 +18,21 @@ namespace rdmafs::test {
 /// RDMAFS_TEST_FULL=1; otherwise `usual`.
 size_t sized(size_t small, size_t usual, size_t full);
 
+struct Shape {
+  size_t groups = 1;
+  size_t copies = 1;
+};
+
+/// What tests that hold for any volume run on: one brick, or RDMAFS_TEST_SHAPE=GROUPSxCOPIES.
+Shape chosen_shape();
+
 /// One of our programs, whose output goes to NAME.log. When it is destroyed, it must not have
 /// ended by itself, and must then end cleanly.
 class Daemon : Immovable {
  public:
   [[nodiscard]] std::string log() const { return read_file(name_ + ".log"); }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] bool is_started() const { return process_.has_value(); }
   Process& process() { return process_.value(); }
 
   /// As kill -9 does.
@@ -89,7 +100,16 @@ class ClusterTest : public testing::Test {
   Brick& add_brick(const std::string& name = "brick",
                    const std::string& arguments = "--volume vol");
 
-  /// Mounts through the first brick. In the lab, it uses RDMA or nothing.
+  /// Starts the bricks of the volume `vol`, in the folders brick, brick1, brick2 and so on.
+  void create_volume(Shape shape = chosen_shape(), const std::string& brick_options = "");
+  /// `rdmafs COMMAND VOLUME ARGUMENTS`, through any brick that runs.
+  std::string admin_command(const std::string& command, const std::string& arguments = "");
+  void await_healing() { sh("timeout 100 " + admin_command("volume heal", "--wait")); }
+  Etcd& start_etcd(EtcdOptions options) { return etcd_.emplace(std::move(options)); }
+  /// Starts one member, unless some run.
+  Etcd& etcd() { return etcd_ ? *etcd_ : start_etcd({}); }
+
+  /// Mounts through the first brick, or any other. In the lab, it uses RDMA or nothing.
   Mount& add_mount(const std::string& name, const std::string& options = "",
                    const std::string& path = "/vol");
 
@@ -97,15 +117,18 @@ class ClusterTest : public testing::Test {
   void mount_local(const std::string& arguments, const std::string& point);
 
   [[nodiscard]] static std::string volume(const std::string& path = "/vol");
-  Brick& brick() { return bricks_.front(); }
+  Brick& brick(size_t index = 0) { return bricks_.at(index); }
 
  private:
-  std::list<Brick> bricks_;
+  [[nodiscard]] std::string backup_servers() const;
+
+  std::optional<Etcd> etcd_;
+  std::deque<Brick> bricks_;
   std::list<Mount> mounts_;
   std::vector<std::string> local_mounts_;
 };
 
-/// A brick in brick/, mounted on a/ and on b/, with default options.
+/// A volume of the chosen shape, mounted on a/ and on b/, with default options.
 class TwoMounts : public ClusterTest {
  protected:
   void SetUp() override { start(); }

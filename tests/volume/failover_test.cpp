@@ -1,0 +1,290 @@
+// What clients notice when a group loses its primary, or etcd. The answer should be: a pause.
+
+#include <dirent.h>
+#include <sys/file.h>
+
+#include "tests/support/parallel.h"
+#include "tests/volume/volume_test.h"
+
+namespace rdmafs::test {
+namespace {
+
+using testing::HasSubstr;
+using Failover = ReplicaTest;
+
+/// Appends numbered records from both mounts, and makes and removes names, until it is stopped.
+class Load {
+ public:
+  Load() : running_(std::async(std::launch::async, [this] { run(); })) {}
+  ~Load() { stopping_ = true; }
+
+  /// Returns once every thread has done more.
+  void await_progress() {
+    for (const auto& count : counts_) {
+      const size_t before = count;
+      ASSERT_TRUE(eventually([&] {
+        return count > before + 5 || running_.wait_for(0s) == std::future_status::ready;
+      }));
+    }
+  }
+
+  void stop_and_verify() {
+    stopping_ = true;
+    running_.get();
+    std::array<size_t, kThreads> next{};
+    std::istringstream log(read_file("a/log"));
+    for (size_t thread = 0, n = 0; log >> thread >> n;) ASSERT_EQ(n, next.at(thread)++) << thread;
+    for (size_t thread = 0; thread < kThreads; ++thread)
+      EXPECT_EQ(next.at(thread), counts_.at(thread));
+  }
+
+ private:
+  static constexpr size_t kThreads = 4;
+
+  void run() {
+    on_both_mounts(kThreads, [this](const std::string& mount, int thread) {
+      const Fd log = open_file(mount + "/log", O_WRONLY | O_CREAT | O_APPEND);
+      const std::string name = fmt::format("{}/{}", mount, thread);
+      for (auto& n = counts_.at(thread); !stopping_; ++n) {
+        write_all(log, fmt::format("{} {}\n", thread, n.load()));
+        close_file(open_file(name, O_WRONLY | O_CREAT | O_EXCL));
+        must(rename(name.c_str(), (name + "~").c_str()), "rename");
+        must(unlink((name + "~").c_str()), "unlink");
+      }
+    });
+  }
+
+  std::atomic<bool> stopping_ = false;
+  std::array<std::atomic<size_t>, kThreads> counts_{};
+  std::future<void> running_;
+};
+
+TEST_F(Failover, OpenFilesLocksInodesAndListingsSurvive) {
+  start({1, 3});
+  make_files("a/d", 3000);
+  const ino_t inode = stat_of("a/d/7").st_ino;
+  const Fd locked = open_file("a/locked", O_RDWR | O_CREAT);
+  must(flock(locked.get(), LOCK_EX));
+  const Fd unlinked = open_file("a/unlinked", O_RDWR | O_CREAT);
+  write_all(unlinked, "unsynced");
+  sh("ls -l a; rm b/unlinked");
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir("b/d"), closedir);
+  std::multiset<std::string> seen{readdir(listing.get())->d_name};
+
+  primary().crash();
+  while (const dirent* entry = readdir(listing.get())) seen.insert(entry->d_name);
+  EXPECT_EQ(seen.size(), 3002U);
+  EXPECT_EQ(std::set(seen.begin(), seen.end()).size(), 3002U);
+  EXPECT_EQ(stat_of("b/d/7").st_ino, inode);
+  write_all(unlinked, " and more");
+  must(fsync(unlinked.get()));
+  EXPECT_EQ(read_at(unlinked, 0, 100), "unsynced and more");
+  EXPECT_EQ(errno_of(flock(open_file("b/locked", O_RDWR).get(), LOCK_EX | LOCK_NB)), EAGAIN);
+  write_all(locked, "still mine");
+  must(fsync(locked.get()));
+}
+
+TEST_F(Failover, EveryChangeRunsOnceThroughKills) {
+  start({1, 3});
+  Load load;
+  for (size_t round = 0; round < sized(2, 3, 50); ++round) {
+    load.await_progress();
+    Brick& victim = primary();
+    victim.crash();
+    load.await_progress();
+    victim.start();
+    await_healing();
+  }
+  load.stop_and_verify();
+  expect_equal_copies();
+}
+
+TEST_F(Failover, ARollingRestartWaitsForNoLease) {
+  start({1, 3});
+  Load load;
+  for (const size_t n : {0, 1, 2}) {
+    load.await_progress();
+    const bool was_primary = &primary() == &brick(n);
+    brick(n).stop();
+    EXPECT_THAT(sh("cat brick*.log"), HasSubstr(was_primary ? "handing over" : "it is stopping"));
+    load.await_progress();
+    brick(n).start();
+    await_healing();
+  }
+  load.stop_and_verify();
+  EXPECT_THAT(sh("cat brick*.log"), testing::Not(HasSubstr("does not answer")));
+  expect_equal_copies();
+}
+
+TEST_F(Failover, APrimaryThatWakesUpServesNothingStale) {
+  start({1, 3});
+  write_file("a/file", "old");
+  Brick& sleeper = primary();
+  sleeper.process().freeze();
+  // This request waits in the sleeper's socket, and its client hears of no other primary.
+  Process reader([] { return read_file("b/file") == "new" ? 0 : 1; });
+  EXPECT_EQ(reader.wait(kAWhile), std::nullopt);
+  b().process().freeze();
+  write_file("a/file", "new");
+  for (const size_t n : {0, 1, 2}) {
+    if (&brick(n) != &sleeper) brick(n).process().freeze();
+  }
+  etcd().stop();
+  sleeper.process().signal(SIGCONT);
+  b().process().signal(SIGCONT);
+  EXPECT_NE(reader.wait(2 * kAWhile), 1);
+
+  for (const size_t n : {0, 1, 2}) brick(n).process().signal(SIGCONT);
+  etcd().start();
+  EXPECT_EQ(reader.wait(), 0);
+  expect_equal_copies();
+}
+
+TEST_F(Failover, OneCopyOfThreeServesReadsAndHoldsWritesBack) {
+  start({1, 3});
+  write_file("a/file", "kept");
+  backup().stop();
+  write_file("a/second", "with two");
+  Brick& last = backup();
+  last.stop();
+  Process writer([] { return errno_from([] { write_file("a/third", "waited"); }); });
+  add_mount("c");
+  EXPECT_EQ(read_file("c/second"), "with two");
+  EXPECT_EQ(writer.wait(kAWhile), std::nullopt);
+  EXPECT_THAT(admin("volume status").out, HasSubstr("too few copies"));
+  last.start();
+  EXPECT_EQ(writer.wait(), 0);
+}
+
+TEST_F(Failover, StripedPairsLoseOneBrickEach) {
+  start({2, 2});
+  const std::string bytes = random_bytes(9 * kMiB);
+  write_file("a/before", bytes);
+  write_file("a/removed", bytes);
+  const std::array victims{&primary(0), &primary(1)};
+  const Fd file = open_file("a/during", O_WRONLY | O_CREAT);
+  write_all(file, bytes);
+  for (Brick* victim : victims) victim->crash();
+  write_all(file, bytes);
+  must(fsync(file.get()));
+  sh("rm a/removed; truncate -s 3M a/before");
+  for (Brick* victim : victims) victim->start();
+  await_healing();
+  primary(0).stop();
+  primary(1).stop();
+  EXPECT_EQ(digest(read_file("b/during")), digest(bytes + bytes));
+  EXPECT_EQ(digest(read_file("b/before")), digest(bytes.substr(0, 3 * kMiB)));
+  for (size_t n = 0; n < 4; ++n) {
+    if (!brick(n).is_started()) brick(n).start();
+  }
+  expect_equal_copies();
+  EXPECT_TRUE(eventually([] { return count_objects() == 2 * 4; }));
+}
+
+TEST_F(Failover, ACopyThatLostPowerYieldsAndOneOfAllWins) {
+  start({1, 2});
+  write_file("a/file", "acknowledged");
+  Brick& intact = primary();
+  Brick& damaged = backup();
+  intact.process().freeze();
+  cut_power(damaged);
+  sh("truncate -s 0 " + damaged.name() + "/file");
+  damaged.start();
+  EXPECT_TRUE(
+      eventually([&] { return damaged.log().find("no longer in sync") != std::string::npos; }));
+  intact.process().signal(SIGCONT);
+  expect_equal_copies();
+  EXPECT_EQ(read_file(damaged.name() + "/file"), "acknowledged");
+
+  const Fd unsynced = open_file("a/unsynced", O_WRONLY | O_CREAT | O_APPEND);
+  write_all(unsynced, "perhaps lost");
+  for (const size_t n : {0, 1}) cut_power(brick(n));
+  for (const size_t n : {0, 1}) brick(n).start();
+  EXPECT_EQ(errno_of(fsync(unsynced.get())), EIO);
+  expect_equal_copies();
+}
+
+TEST_F(Failover, AStaleCopyServesOnlyWhenItIsPromoted) {
+  start({1, 2});
+  write_file("a/old", "on both");
+  Brick& stale = backup();
+  Brick& lost = primary();
+  stale.stop();
+  write_file("a/new", "on one");
+  EXPECT_THAT(admin("volume promote", stale.address() + " --force").err, HasSubstr("is served by"));
+  lost.crash();
+  stale.start();
+  EXPECT_TRUE(eventually(
+      [&] { return admin("volume status").out.find("out of date") != std::string::npos; }));
+  EXPECT_THAT(admin("volume promote", stale.address()).err, HasSubstr("--force"));
+  EXPECT_EQ(status("[.bricks[].role] | index(\"primary\")"), "null");
+
+  const Outcome promoted = admin("volume promote", stale.address() + " --force");
+  ASSERT_EQ(promoted.status, 0) << promoted.err;
+  EXPECT_THAT(list_names("b"), testing::ElementsAre("old"));
+  lost.start();
+  expect_equal_copies();
+  EXPECT_FALSE(exists(lost.name() + "/new"));
+}
+
+using Membership = ReplicaTest;
+
+TEST_F(Membership, WithoutEtcdAHealthyVolumeServesAndMounts) {
+  start({1, 3});
+  etcd().stop();
+  ASSERT_TRUE(
+      eventually([&] { return admin("volume status").out.find("etcd") != std::string::npos; }));
+  add_mount("c");
+  Brick& napper = backup();
+  napper.process().freeze();
+  std::this_thread::sleep_for(3s);
+  napper.process().signal(SIGCONT);
+  write_file("c/file", "written");
+  EXPECT_EQ(read_file("a/file"), "written");
+}
+
+TEST_F(Membership, ThePrimaryWritesWhatEtcdHasLost) {
+  start({1, 3});
+  etcd().wipe();
+  etcd().start();
+  EXPECT_TRUE(eventually([&] { return !etcd().ctl("get --prefix rdmafs/").out.empty(); }));
+  primary().crash();
+  write_file("a/file", "after a failover");
+}
+
+TEST_F(Membership, AGroupThatStoppedAndLostItsRecordNeedsPromoting) {
+  start({1, 2});
+  write_file("a/file", "kept");
+  for (const size_t n : {0, 1}) brick(n).crash();
+  etcd().wipe();
+  etcd().start();
+  for (const size_t n : {0, 1}) brick(n).start();
+  EXPECT_TRUE(eventually(
+      [&] { return admin("volume status").out.find("volume promote") != std::string::npos; }));
+  ASSERT_EQ(admin("volume promote", brick(1).address() + " --force").status, 0);
+  EXPECT_EQ(read_file("b/file"), "kept");
+  expect_equal_copies();
+}
+
+TEST_F(Membership, AnyOfSeveralEndpointsWillDoOverTls) {
+  Etcd& secure = start_etcd({.places = std::vector<EtcdPlace>(3), .tls = true});
+  start({1, 2}, fmt::format("-o etcd.ca-file={},etcd.cert-file={},etcd.key-file={}",
+                            secure.ca_file(), secure.cert_file(), secure.key_file()));
+  secure.member(0).crash();
+  primary().crash();
+  write_file("a/file", "after a failover");
+}
+
+TEST_F(Membership, AWrongUrlIsNamedAndCanBeCorrected) {
+  const std::string create =
+      fmt::format("rdmafs volume create vol replica 2 {} {} --key-file key --etcd ",
+                  add_brick("brick", "").address(), add_brick("brick1", "").address());
+  const Outcome wrong = run(create + "http://127.0.0.1:1");
+  EXPECT_EQ(wrong.status, 1);
+  EXPECT_THAT(wrong.err, HasSubstr("http://127.0.0.1:1"));
+  sh(create + etcd().urls());
+  EXPECT_EQ(status(".healthy"), "true");
+}
+
+}  // namespace
+}  // namespace rdmafs::test

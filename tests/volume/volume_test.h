@@ -1,0 +1,86 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "tests/support/cluster.h"
+
+namespace rdmafs::test {
+
+/// How long a test watches for something that must not happen.
+constexpr Milliseconds kAWhile = 700ms;
+
+/// A volume of several bricks, mounted on a/ and on b/.
+class VolumeTest : public ClusterTest {
+ protected:
+  void start(Shape shape, const std::string& brick_options = "") {
+    create_volume(shape, brick_options);
+    a_ = &add_mount("a");
+    b_ = &add_mount("b");
+  }
+
+  Mount& a() { return *a_; }
+  Mount& b() { return *b_; }
+
+  /// Runs `rdmafs COMMAND VOLUME ARGUMENTS`.
+  Outcome admin(const std::string& command, const std::string& arguments = "") {
+    return run(admin_command(command, arguments));
+  }
+
+  /// What a jq filter makes of `rdmafs volume status --json`.
+  std::string status(const std::string& filter) {
+    return sh(fmt::format("{} | jq -rc '{}'", admin_command("volume status", "--json"), filter));
+  }
+
+  static size_t count_objects() {
+    return std::stoul(sh("(find brick*/.rdmafs/objects -type f || true) | wc -l"));
+  }
+
+  /// Where a brick keeps its part of a file.
+  static std::string object_of(const std::string& path, const Brick& brick) {
+    const ino_t id = stat_of(path).st_ino;
+    return fmt::format("{}/.rdmafs/objects/{:02x}/{:016x}", brick.name(), id % 256, id);
+  }
+
+  /// As if the brick's host had lost power. What its disk had not stored is not taken away.
+  static void cut_power(Brick& brick) {
+    brick.crash();
+    sh(fmt::format(
+        "touch /run/rdmafs-lost-$(sed -n 's/^id = \"\\(.*\\)\"/\\1/p' {}/.rdmafs/brick.toml)",
+        brick.name()));
+  }
+
+ private:
+  Mount* a_ = nullptr;
+  Mount* b_ = nullptr;
+};
+
+/// For volumes with mirrors.
+class ReplicaTest : public VolumeTest {
+ protected:
+  /// Waits until the group has one.
+  Brick& primary(size_t group = 0) {
+    std::string index;
+    const std::string filter =
+        fmt::format(".bricks | map(.role == \"primary\" and .group == {}) | index(true)", group);
+    if (!eventually([&] { return (index = status(filter)) != "null"; }))
+      throw std::runtime_error("no primary");
+    return brick(std::stoul(index));
+  }
+
+  /// Of group 0.
+  Brick& backup(size_t skip = 0) {
+    return brick(std::stoul(
+        status(fmt::format(".bricks | map(.role == \"backup\") | indices(true)[{}]", skip))));
+  }
+
+  void expect_equal_copies() {
+    await_healing();
+    const Outcome checked = admin("fsck");
+    EXPECT_EQ(checked.status, 0) << checked.out << checked.err;
+    EXPECT_THAT(checked.out, testing::Not(testing::ContainsRegex("left out|not compared")));
+  }
+};
+
+}  // namespace rdmafs::test
