@@ -178,7 +178,7 @@ TEST_F(Limits, OpenFilesAreCapped) {
   std::vector<Reclaim::Item> items(Reclaim::kMaxItems + 1, {file});
   EXPECT_FALSE(reclaim(peer_, items));
   items.pop_back();
-  for (Handle handle = 1; handle <= fs::Brick::kMaxHandlesPerClient;) {
+  for (Handle handle = 1; handle <= fs::HandleTable::kMaxHandlesPerClient;) {
     for (Reclaim::Item& item : items) item.handle = ++handle;
     ASSERT_TRUE(reclaim(peer_, items));
   }
