@@ -9,11 +9,6 @@ constexpr size_t kLevelsKept = 32;
 constexpr size_t kFetchedAhead = 8;
 /// Each holds at most one batch of entries.
 constexpr size_t kListingsKept = 8 * kFetchedAhead;
-constexpr size_t kRevisitsKept = 32;
-/// Listing this much of a directory, by its size, costs about as much as one lookup.
-constexpr uint64_t kBytesPerLookup = 2048;
-/// A larger directory is far from fitting one batch, and only the last batch has attributes.
-constexpr uint64_t kLargestRevisitedBytes = 64 << 10;
 
 Task<> fetch_ahead(std::shared_ptr<Listing> listing) {
   // If it fails, whoever opens the directory will try again.
@@ -76,43 +71,6 @@ void Lister::remember_level(const Listing& listing) {
   if (level.unvisited.size() < 2 || context_.options.entry_timeout == Duration::zero()) return;
   if (levels_.size() == kLevelsKept) levels_.pop_back();
   levels_.push_front(std::move(level));
-}
-
-// A directory is listed again only once its lookups have cost as much as that will.
-Task<std::optional<Listing::Sighting>> Lister::recall(InodeRef directory, std::string name,
-                                                      pid_t asker) {
-  const InodeRef known = context_.inodes.find(directory->id(), name);
-  const uint64_t size = directory->attributes().size;
-  if (!known || !S_ISREG(known->attributes().mode) || known->time_to_live() > Duration::zero() ||
-      size > kLargestRevisitedBytes || context_.options.entry_timeout == Duration::zero() ||
-      context_.options.attribute_timeout < context_.options.entry_timeout) {
-    co_return std::nullopt;
-  }
-  const auto revisit = revisit_of(directory->id(), asker);
-  if (revisit->listing && revisit->listing->is_outdated()) *revisit = {directory->id(), asker};
-  if (!revisit->listing && ++revisit->lookups > std::max<uint64_t>(size / kBytesPerLookup, 2)) {
-    co_await list_again(revisit, directory);
-  }
-  const auto entry = revisit->unasked.extract(name);
-  if (!entry || revisit->listing->at(entry.mapped()).id != known->id()) co_return std::nullopt;
-  co_return revisit->listing->sight(entry.mapped());
-}
-
-std::shared_ptr<Lister::Revisit> Lister::revisit_of(FileId directory, pid_t asker) {
-  const auto found = std::ranges::find_if(revisits_, [&](const auto& revisit) {
-    return revisit->directory == directory && revisit->asker == asker;
-  });
-  if (found != revisits_.end()) return *found;
-  if (revisits_.size() == kRevisitsKept) revisits_.pop_back();
-  return revisits_.emplace_front(std::make_shared<Revisit>(Revisit{directory, asker}));
-}
-
-Task<> Lister::list_again(std::shared_ptr<Revisit> revisit, InodeRef directory) {
-  const auto listing = std::make_shared<Listing>(context_, std::move(directory));
-  revisit->listing = listing;
-  const auto fetched = co_await listing->reach(0);
-  if (!fetched || revisit->listing != listing) co_return;
-  for (size_t n = 0; n < listing->size(); ++n) revisit->unasked[listing->at(n).name] = n;
 }
 
 }  // namespace rdmafs::client

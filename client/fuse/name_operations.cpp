@@ -30,9 +30,6 @@ Task<Result<>> lookup(Call& call, fuse_ino_t parent, std::string name) {
   if (call.adapter.calls.is_last_attempt(call)) {
     co_return co_await look_up_for_last_attempt(call, directory, std::move(name));
   }
-  const pid_t asker = call.caller.pid;
-  const auto seen = co_await volume.lister().recall(directory, name, asker);
-  if (seen) co_return reply_entry(call, seen->inode, seen->age);
   const auto inode = co_await volume.names().lookup(directory, std::move(name));
   if (inode.code() == ENOENT && volume.options().negative_timeout > Duration::zero()) {
     const fuse_entry_param absent{.entry_timeout = seconds(volume.options().negative_timeout)};

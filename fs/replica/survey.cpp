@@ -123,7 +123,8 @@ Result<std::vector<Item>> list_nameless(Store& store, const Item& listing) {
   const auto reply = store.handle(ListNameless::Request{from});
   if (!reply) return propagate(reply);
   std::vector<Item> items;
-  for (const FileId id : *decode<std::vector<FileId>>(reply->payload.view())) {
+  const auto ids = decode<std::vector<FileId>>(reply->payload.view());
+  for (const FileId id : *ids) {
     items.push_back(listing.kind == Kind::kOurNameless ? Item::all_of(id)
                                                        : Item::attributes_of(id));
   }

@@ -69,15 +69,6 @@ TEST_F(Cost, AWalkFetchesDirectoriesAheadInBursts) {
   EXPECT_EQ(requests_to_list("8,30"), 30U - 9);
 }
 
-TEST_F(Cost, ComingBackToExpiredNamesListsThemAgain) {
-  make_small_files("brick/tree");
-  const Mount& mount = add_mount("a");
-  sh("ls -l a/tree; sleep 1.1");
-  const std::string files = fmt::format("tree/{{0..{}}}", kFiles - 1);  // A glob would list them.
-  EXPECT_LE(requests_for(mount, "cat a/" + files + " >all"), kFiles + 2 * kOverhead);
-  sh("cat brick/" + files + " | cmp - all");
-}
-
 TEST_F(Cost, SmallWritesAreGatheredAndADirectIoIsOneRequest) {
   const Mount& mount = add_mount("a");
   EXPECT_LE(requests_for(mount, "dd if=/dev/zero of=a/file bs=4k count=2048"), 64U);
