@@ -116,6 +116,7 @@ UvLoop::~UvLoop() {
   uv_close(as_handle(&uv_->timer), nullptr);
   uv_close(as_handle(&uv_->wake), nullptr);
   for (Signal& signal : uv_->signals) uv_close(as_handle(&signal.handle), nullptr);
+  uv_run(&uv_->loop, UV_RUN_NOWAIT);  // A task that ended between turns has left a stop pending.
   uv_run(&uv_->loop, UV_RUN_DEFAULT);
   uv_loop_close(&uv_->loop);
 }

@@ -46,6 +46,16 @@ Result<> describe_file(Store& store, const File& file, Fact& fact) {
   return {};
 }
 
+/// Together with the items that overlap it, so that no byte is sent twice.
+Item take_first(std::set<Item>& items) {
+  Item item = std::move(items.extract(items.begin()).value());
+  while (item.kind == Kind::kFile && !items.empty() && items.begin()->kind == Kind::kFile &&
+         items.begin()->file == item.file && items.begin()->begin <= item.end) {
+    item.end = std::max(item.end, items.extract(items.begin()).value().end);
+  }
+  return item;
+}
+
 struct Surveyor {
   /// Fails with ESTALE if there is nothing to say.
   Result<Fact> examine(const Item& item) {
@@ -183,7 +193,7 @@ Result<std::vector<Fact>> survey(Store& store, std::set<Item>& items, IdSet* com
   for (size_t n = 0; n < Mend::kMaxFacts && !items.empty() && surveyor.bytes_read < kWindowBytes &&
                      bytes < Mend::kMaxBytes / 2;
        ++n) {
-    const Item item = std::move(items.extract(items.begin()).value());
+    const Item item = take_first(items);
     auto fact = surveyor.examine(item);
     if (fact.code() == ESTALE) continue;
     if (!fact)

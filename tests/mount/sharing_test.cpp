@@ -136,7 +136,7 @@ TEST_F(Sharing, ANameThatTheOtherJustDeletedCanBeMadeAgain) {
 TEST_F(Sharing, GoingThroughExpiredNamesHidesNoChange) {
   make_files("a/d", 10);
   sh("ls -l b/d; sleep 1.1");
-  for (int n = 0; n < 5; ++n) stat_of("b/d/" + std::to_string(n));  // This lists them again.
+  for (int n = 0; n < 5; ++n) stat_of("b/d/" + std::to_string(n));
   write_file("a/d/5", "changed");
   write_file("a/d/new", "new");
   must(rename("a/d/new", "a/d/6"));

@@ -157,7 +157,7 @@ TEST_F(Stripes, OnlyFilesThatNeedABrickWaitForIt) {
   write_file("b/small", "served");
   write_file("b/new", bytes);
   EXPECT_EQ(digest(read_file("a/new")), digest(bytes));
-  sh("truncate -s 100 a/cut; rm a/removed; df a; ls -l b; [ $(wc -c <b/cut) = 100 ]");
+  sh("truncate -s 100 a/cut; rm a/removed; df a; ls -l a; ls b; [ $(wc -c <b/cut) = 100 ]");
   add_mount("c");
   EXPECT_TRUE(reader.running() && writer.running());
 

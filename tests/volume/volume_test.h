@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "net/address.h"
 #include "tests/support/cluster.h"
 
 namespace rdmafs::test {
@@ -60,26 +61,25 @@ class VolumeTest : public ClusterTest {
 class ReplicaTest : public VolumeTest {
  protected:
   /// Waits until the group has one.
-  Brick& primary(size_t group = 0) {
-    std::string index;
-    const std::string filter =
-        fmt::format(".bricks | map(.role == \"primary\" and .group == {}) | index(true)", group);
-    if (!eventually([&] { return (index = status(filter)) != "null"; }))
-      throw std::runtime_error("no primary");
-    return brick(std::stoul(index));
-  }
-
+  Brick& primary(size_t group = 0) { return find(group, "primary", 0); }
   /// Of group 0.
-  Brick& backup(size_t skip = 0) {
-    return brick(std::stoul(
-        status(fmt::format(".bricks | map(.role == \"backup\") | indices(true)[{}]", skip))));
-  }
+  Brick& backup(size_t skip = 0) { return find(0, "backup", skip); }
 
   void expect_equal_copies() {
     await_healing();
     const Outcome checked = admin("fsck");
     EXPECT_EQ(checked.status, 0) << checked.out << checked.err;
     EXPECT_THAT(checked.out, testing::Not(testing::ContainsRegex("left out|not compared")));
+  }
+
+ private:
+  Brick& find(size_t group, const std::string& role, size_t skip) {
+    const std::string filter = fmt::format(
+        R"(.bricks | map(select(.group == {} and .role == "{}"))[{}].address)", group, role, skip);
+    std::string address;
+    if (!eventually([&] { return (address = status(filter)) != "null"; }))
+      throw std::runtime_error("no " + role);
+    return brick(Address::parse(address).value().port - kDefaultPort);
   }
 };
 
