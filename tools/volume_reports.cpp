@@ -127,7 +127,7 @@ void print_status(const Survey& survey, bool as_json) {
   Table table{{"BRICK", "GROUP", "ONLINE", "ROLE", "IN SYNC", "FREE", "SIZE"}};
   std::string notes;
   for (const Brick& brick : survey.bricks) {
-    const auto space = brick.report ? brick.report->space : std::nullopt;
+    const auto* space = brick.report && brick.report->space ? &*brick.report->space : nullptr;
     const bool in_sync = survey.is_in_sync(brick);
     table.push_back({brick.name(), std::to_string(brick.group), brick.report ? "yes" : "no",
                      role_of(survey, brick), in_sync ? "yes" : "no",

@@ -2,8 +2,8 @@
 
 def median: sort | (.[length / 2 | floor] + .[(length - 1) / 2 | floor]) / 2;
 def in_order: reduce .[] as $item ([]; if index([$item]) then . else . + [$item] end);
-def title: {gluster: "GlusterFS", moosefs: "MooseFS", "nfs-rdma": "NFS over RDMA",
-            local: "Local disk"}[.] // .;
+def title: sub("gluster"; "GlusterFS") | sub("moosefs"; "MooseFS") | sub("nfs-rdma"; "NFS over RDMA")
+  | sub("local"; "Local disk") | sub("-r[0-9]$"; "") | sub("-s(?<n>[0-9]+)"; " on \(.n)");
 
 def decimals($places):
   pow(10; $places) as $unit | (. * $unit | round) as $n
@@ -12,21 +12,21 @@ def commas: if length > 3 then "\(.[:-3] | commas),\(.[-3:])" else . end;
 def rate: if . == null then "" elif . < 100 then decimals(1) else round | tostring | commas end;
 def times: if . == null then "" else decimals(2) end;
 
-# The local disk is there for scale, and is no peer.
+# The first system is the one to judge. The local disk is there for scale, and is no peer.
 def summary:
   [inputs | split("\t") | {system: .[0], workload: .[1], rate: (.[2] | tonumber)}] as $all
   | ($all | map(.system) | in_order) as $systems
-  | {$systems, peers: ($systems - ["rdmafs", "local"]), rows: [
+  | {$systems, peers: ($systems[1:] - ["local"]), rows: [
       ($all | map(.workload) | in_order[]) as $workload
       | $all | map(select(.workload == $workload)) | group_by(.system)
       | map({key: .[0].system, value: (map(.rate) | median)}) | from_entries
-      | ([del(.rdmafs, .local)[]] | max) as $best
-      | {$workload, medians: ., ratio: (if .rdmafs and $best then .rdmafs / $best else null end)}]};
+      | ([del(.[$systems[0]], .local)[]] | max) as $best
+      | {$workload, medians: ., ratio: (if $best then .[$systems[0]] / $best else null end)}]};
 
 def table:
   def line: "| \(join(" | ")) |";
   .systems as $systems
-  | (["Median", ($systems[] | title), "rdmafs / best peer"] | line),
+  | (["Median", ($systems[] | title), "Ratio"] | line),
     "|---|\("--:|" * ($systems | length + 1))",
     (.rows[] | [.workload, (.medians[$systems[]] | rate), (.ratio | times)] | line);
 

@@ -3,7 +3,7 @@ rdmafs_test(verbs_test UNLISTED
   LIBRARIES rdmafs_link_contract rdmafs_test_rigs)
 
 rdmafs_test(rdma_mount_test LABEL mount TIMEOUT 200 FILTER "Doctor.*:Bench.*"
-  SOURCES rdma_mount_test.cpp
+  SOURCES rdma_mount_test.cpp rdma_volume_test.cpp
   LIBRARIES rdmafs_cluster)
 
 # A boot takes a while, so each of these tests is one boot with many cases.

@@ -132,7 +132,7 @@ TEST(Options, HelpListsWhatEachProgramTakes) {
 }
 
 TEST(Options, TheReferencePageMatchesTheTable) {
-  constexpr std::array kScopes{"volume", "host", "brick"};
+  constexpr std::array kScopes{"volume", "host", "brick", "mount"};
   std::string table = "|---|---|---|---|---|\n";
   for (const Option& option : option_table()) {
     table += fmt::format("| `{}` | {} | {} | {} | {} |\n", option.name, option.field.accepts,

@@ -1,0 +1,60 @@
+// Volumes of several bricks on real verbs, inside rdma-lab.
+
+#include "tests/volume/volume_test.h"
+
+namespace rdmafs::test {
+namespace {
+
+using RdmaVolume = ReplicaTest;
+
+bool uses_links(const Mount& mount, const std::string& links) {
+  return eventually([&] {
+    std::this_thread::sleep_for(250ms);  // Asking costs the emulated processor dearly.
+    return mount.status("[.bricks[].transport] | join(\" \")") == links;
+  });
+}
+
+TEST_F(RdmaVolume, StripesGoOverMixedLinksWithinOneMemoryLimit) {
+  const std::string first = add_brick("brick", "").address();
+  const std::string second = add_brick("brick1", "").address();
+  const std::string third = add_brick("brick2", "-o transport=tcp").address();
+  sh(fmt::format("rdmafs volume create vol {} {} {} --key-file key", first, second, third));
+  const Mount& capped = add_mount("a", "rdma.memory-limit=10m");
+  const Mount& other = add_mount("b");
+  EXPECT_TRUE(uses_links(capped, "rdma rdma tcp"));
+  const std::string bytes = random_bytes(10 * kMiB + 1);
+  write_file("a/file", bytes);
+  EXPECT_EQ(digest(read_file("b/file")), digest(bytes));
+
+  sh(admin_command("volume set", "transport tcp"));
+  EXPECT_TRUE(uses_links(other, "tcp tcp tcp"));
+  sh(admin_command("volume set", "transport rdma"));
+  EXPECT_TRUE(uses_links(other, "rdma rdma rdma"));
+  EXPECT_TRUE(uses_links(capped, "rdma rdma rdma"));
+  EXPECT_LE(std::stoul(capped.status("[.bricks[].rdma.pinned_bytes] | add")), 10 * kMiB);
+  sh("cat b/file >>b/copy; truncate -s 7M a/copy");
+  EXPECT_EQ(digest(read_file("a/copy")), digest(bytes.substr(0, 7 * kMiB)));
+}
+
+TEST_F(RdmaVolume, APrimaryIsKilledInTheMiddleOfAStream) {
+  start({1, 3});
+  Brick& victim = primary();
+  ASSERT_TRUE(uses_links(a(), "rdma rdma rdma"));
+  // A brick has a queue pair for each mount, and for each of its mirrors both ways.
+  EXPECT_TRUE(eventually([&] {
+    return sh(fmt::format("rdma resource show qp | grep -c 'type RC .* pid {} ' || true",
+                          victim.process().pid())) == "6";
+  }));
+  const std::string bytes = random_bytes(8 * kMiB);
+  const Fd file = open_file("a/file", O_WRONLY | O_CREAT);
+  write_all(file, bytes);
+  victim.crash();
+  write_all(file, bytes);
+  must(fsync(file.get()));
+  EXPECT_EQ(digest(read_file("b/file")), digest(bytes + bytes));
+  victim.start();
+  expect_equal_copies();
+}
+
+}  // namespace
+}  // namespace rdmafs::test
