@@ -211,7 +211,7 @@ Task<Result<fs::Changed>> FileData::write_striped(KnownPtr known, fs::Write::Req
   }
   const auto stored = co_await all_of(context_.loop, std::move(calls));
   for (size_t n = 0; n < objects.size(); ++n) {
-    if (stored[n].code() == ESTALE) {
+    if (stored[n].code() == ESTALE || stored[n].code() == kStaleLayout) {
       const Error why = co_await explain_missing(known, objects[n]);
       co_return fail(why);
     }

@@ -49,7 +49,8 @@ class FileData : Immovable {
   Task<Result<fs::Changed>> write_striped(KnownPtr known, fs::Write::Request request,
                                           Allowed allowed);
   Task<Result<fs::Bytes>> read_piece(const fs::Layout& layout, fs::Layout::Piece piece);
-  /// An object was not there. That is a loss unless the layout has moved on.
+  /// An object was not there, or not of the layout's generation. That is a loss unless the layout
+  /// has moved on.
   Task<Error> explain_missing(KnownPtr known, size_t object);
 
   const Context& context_;

@@ -75,8 +75,10 @@ struct Describe {
 
     std::optional<GetSpace::Reply> space;
     bool holds_files = false;
+    /// Tells this process from one that serves a copy of its directory.
+    Token run{};
     static auto fields(auto& m) {
-      return std::tie(m.greeting, m.standing, m.directory, m.space, m.holds_files);
+      return std::tie(m.greeting, m.standing, m.directory, m.space, m.holds_files, m.run);
     }
   };
   using Reply = Bytes;

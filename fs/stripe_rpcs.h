@@ -22,7 +22,8 @@ struct GetLayout {
   static constexpr bool kRepeatable = true;
   struct Request {
     FileId file{};
-    /// Without this, it first finishes a truncation that the objects have not seen.
+    /// Without this, it first finishes a truncation that the objects have not seen, and a file that
+    /// is being deleted counts as gone.
     bool as_stored = false;
     static auto fields(auto& m) { return std::tie(m.file, m.as_stored); }
   };

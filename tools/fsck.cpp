@@ -44,7 +44,7 @@ class Fsck : Immovable {
   Task<Result<>> list_objects(GroupIndex group);
   Task<Result<>> walk(CopyCheck& copies);
   Task<Result<>> visit(Directory directory, std::vector<Directory>& left, CopyCheck& copies);
-  Task<Result<>> check_objects(std::string path, fs::Layout layout);
+  Task<Result<>> check_objects(std::string path, fs::Layout layout, bool indexed);
   Task<Result<>> check_unclaimed(GroupIndex group, FileId object);
   Task<Result<>> report_differences(CopyCheck& copies);
   void show_progress(const char* activity);
@@ -163,7 +163,7 @@ Task<Result<>> Fsck::visit(Directory directory, std::vector<Directory>& left, Co
       if ((entry.is_directory && entry.unindexed && !repair_) || !entry.trouble.empty())
         saw_every_file_ = false;
       if (entry.layout && entry.layout->is_valid()) {
-        auto checked = co_await check_objects(path, *entry.layout);
+        auto checked = co_await check_objects(path, *entry.layout, reachable);
         if (!checked) co_return checked;
       }
       if (!reachable) continue;
@@ -174,7 +174,7 @@ Task<Result<>> Fsck::visit(Directory directory, std::vector<Directory>& left, Co
   co_return {};
 }
 
-Task<Result<>> Fsck::check_objects(std::string path, fs::Layout layout) {
+Task<Result<>> Fsck::check_objects(std::string path, fs::Layout layout, bool indexed) {
   const FileId id = fs::object_id(layout.key);
   for (size_t n = 0; n < layout.objects.size(); ++n) {
     const GroupIndex group = layout.objects[n].group;
@@ -189,7 +189,7 @@ Task<Result<>> Fsck::check_objects(std::string path, fs::Layout layout) {
     const auto file = co_await call<fs::GetAttributes>(0, of_file);
     if (file && (file->links == 0 || layout.object_offset(n, file->size) == 0)) continue;
     if (!file && file.code() != ESTALE) co_return propagate(file);
-    if (!file && saw_every_file_ && faults_ == 0) continue;  // It has been removed meanwhile.
+    if (!file && indexed) continue;  // It has been removed meanwhile.
     report(
         false,
         fmt::format(

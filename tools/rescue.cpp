@@ -30,19 +30,25 @@ uint64_t epoch_of(const fs::BrickDirectory& brick) {
 
 /// One brick of each group: of several, the one that was in touch last.
 Result<Sources> open_sources(const Words& paths) {
-  Sources sources;
+  std::vector<std::unique_ptr<fs::BrickDirectory>> bricks;
+  std::shared_ptr<const fs::Definition> latest;
   for (const std::string& path : paths) {
     auto brick = fs::BrickDirectory::inspect(path);
     if (!brick) return propagate(brick);
-    const auto definition = (*brick)->definition();
-    const auto group = definition->group_of((*brick)->id());
-    if (!group) return fail(EINVAL, "{} was replaced by another brick; name that one", path);
-    if (!sources.empty() && sources.begin()->second->definition()->id != definition->id) {
+    const auto definition = bricks.emplace_back(std::move(*brick))->definition();
+    if (latest && latest->id != definition->id) {
       return fail(EINVAL, "{} and {} are of different volumes; name the bricks of one",
                   paths.front(), path);
     }
+    if (!latest || latest->version < definition->version) latest = definition;
+  }
+  Sources sources;
+  for (auto& brick : bricks) {
+    const auto group = latest->group_of(brick->id());
+    if (!group)
+      return fail(EINVAL, "{} was replaced by another brick; name that one", brick->path());
     auto& chosen = sources[*group];
-    if (!chosen || epoch_of(*chosen) < epoch_of(**brick)) chosen = std::move(*brick);
+    if (!chosen || epoch_of(*chosen) < epoch_of(*brick)) chosen = std::move(brick);
   }
   if (!sources.contains(0))
     return fail(EINVAL, "none of these is of group 0, which has the names; add one that is");
@@ -221,6 +227,9 @@ Result<> Rescue::copy_object(const fs::Layout& layout, size_t index, const Local
   auto object = LocalFile::at(sources_.at(group)->private_directory(),
                               fs::object_path(fs::object_id(layout.key)));
   Result<> done = object ? open_regular(*object, O_RDONLY) : propagate(object);
+  if (done && !layout.cut_at && fs::read_generation(*object) != layout.generation) {
+    done = fail(ESTALE, "it is from another time than the file");
+  }
   if (done) {
     done = copy_data(*object, layout.object_offset(index, end), to,
                      [&](uint64_t offset) { return layout.file_offset(index, offset); });

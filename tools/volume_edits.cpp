@@ -174,6 +174,13 @@ Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Addr
   const auto met = meet(admin, {fresh});
   if (!met) return propagate(met);
   const Candidate& heir = met->front();
+  const auto original = old == fresh ? fail(EEXIST) : admin.describe(old);
+  if (original && original->greeting.brick == heir.member.id && original->run != heir.report.run) {
+    return fail(EBUSY,
+                "{} is a copy of {}, which still runs; stop both, copy the directory again, and "
+                "start only the copy",
+                fresh.text(), old.text());
+  }
   const auto replace = [&](const Survey& survey, Definition& definition) -> Result<> {
     const fs::Member* listed = definition.find(heir.member.id);
     const auto found = survey.find(old);

@@ -201,6 +201,7 @@ Task<Result<Packed>> Brick::redefine(Peer& peer, PackedRequest request) {
 
 Task<Result<Describe::Reply>> Brick::handle(Describe::Request request) {
   Describe::Report report{greeting(), standing(), directory().path()};
+  report.run = run_;
   if (request.with_disk) {
     const auto examine = [&] {
       if (const auto space = store_->handle(GetSpace::Request())) report.space = *space;

@@ -66,6 +66,7 @@ class Brick final : public Service {
   Loop& loop_;
   const Network& network_;
   const Config config_;
+  const Token run_ = random_token();
   const std::unique_ptr<Store> store_;
   Janitor janitor_;
   std::shared_ptr<const Definition> definition_;

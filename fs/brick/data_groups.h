@@ -10,13 +10,15 @@ namespace rdmafs::fs {
 /// Group 0's calls to every group, its own included, and what it knows of their space.
 class DataGroups : Immovable {
  public:
+  static constexpr Duration kUsualLimit = 10s;
+
   DataGroups(Loop& loop, VolumeConnection& volume)
       : loop_(loop), volume_(volume), surveying_(loop) {}
 
   /// Fails with kGroupAway rather than wait for long. The request may then still run.
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> call(GroupIndex index, typename Rpc::Request request,
-                                         Duration limit = 10s) {
+                                         Duration limit = kUsualLimit) {
     if (is_away(index)) co_return fail(kGroupAway);
     std::optional<Result<typename Rpc::Reply>> reply;
     Condition answered(loop_);

@@ -251,6 +251,12 @@ Task<Result<Changed>> FileService::handle(SetAttributes, const Caller& caller,
                             : keeper_.change<SetAttributes>(request, caller.origin);
 }
 
+Task<Result<Changed>> FileService::handle(Commit, const Caller& caller, Commit::Request request) {
+  Stripes* stripes = stripes_for(request.file);
+  return stripes != nullptr ? stripes->commit(std::move(request), caller.origin)
+                            : keeper_.change<Commit>(std::move(request), caller.origin);
+}
+
 Task<Result<Changed>> FileService::handle(Append, const Caller& caller, Append::Request request) {
   if (Stripes* stripes = stripes_for(request.file)) {
     co_return co_await stripes->append(std::move(request), caller.origin);

@@ -66,6 +66,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   // On contents, which may be striped.
   Task<Result<Read::Reply>> handle(Read, const Caller& caller, Read::Request request);
   Task<Result<Changed>> handle(SetAttributes, const Caller& caller, SetAttributes::Request request);
+  Task<Result<Changed>> handle(Commit, const Caller& caller, Commit::Request request);
   Task<Result<Changed>> handle(Append, const Caller& caller, Append::Request request);
   Task<Result<Changed>> handle(Allocate, const Caller& caller, Allocate::Request request);
   Task<Result<Sync::Reply>> handle(Sync, const Caller& caller, Sync::Request request);

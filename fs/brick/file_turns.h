@@ -13,10 +13,10 @@ class FileTurns : Immovable {
  public:
   class Turn : Immovable {
    public:
-    Turn(FileTurns& all, FileId file)
+    Turn(FileTurns& all, FileId file, Range range = {})
         : all_(all),
           file_(file),
-          turn_(std::in_place, all.lines_.try_emplace(file, all.loop_).first->second) {}
+          turn_(std::in_place, all.lines_.try_emplace(file, all.loop_).first->second, range) {}
     ~Turn() {
       turn_.reset();
       if (all_.lines_.at(file_).empty()) all_.lines_.erase(file_);

@@ -25,7 +25,10 @@ template <class Rpc>
 Task<Result<typename Rpc::Reply>> Stripes::call(const Layout& layout, size_t object,
                                                 typename Rpc::Request request) {
   request.file = object_id(layout.key);
-  auto reply = co_await groups_.call<Rpc>(layout.objects[object].group, std::move(request));
+  // These take as long as the disk does, and starting them again would not help.
+  constexpr bool kSlow = std::is_same_v<Rpc, Allocate> || std::is_same_v<Rpc, Sync>;
+  const Duration limit = kSlow ? Duration::max() : DataGroups::kUsualLimit;
+  auto reply = co_await groups_.call<Rpc>(layout.objects[object].group, std::move(request), limit);
   if (reply.code() == ESTALE && !std::is_same_v<Rpc, ShapeObject>) {
     co_return lost_object(layout, object);
   }
@@ -105,7 +108,10 @@ Task<Result<Stripes::State>> Stripes::shape(State state, std::vector<size_t> obj
   for (size_t n = 0; n < objects.size(); ++n) {
     if (shaped[n].code() == ESTALE) continue;
     if (!shaped[n]) co_return propagate(shaped[n]);
-    layout.objects[objects[n]] = {shaped[n]->where.group, true, shaped[n]->blocks};
+    // The file no longer needs one that is cut down to nothing.
+    const bool needed =
+        !layout.cut_at || layout.object_offset(objects[n], at) > 0 || shaped[n]->blocks > 0;
+    layout.objects[objects[n]] = {shaped[n]->where.group, needed, shaped[n]->blocks};
   }
   layout.cut_at.reset();
   SetLayout::Request request{layout.key, layout};
@@ -121,8 +127,9 @@ Task<Result<Stripes::State>> Stripes::make_room(Result<State> state, uint64_t be
 }
 
 Task<Result<GetLayout::Reply>> Stripes::handle(GetLayout::Request request) {
+  if (request.as_stored) co_return co_await keeper_.read(request);
   auto state = co_await load(request.file);
-  if (!state || !state->layout || !state->layout->cut_at || request.as_stored) co_return state;
+  if (!state || !state->layout || !state->layout->cut_at) co_return state;
   FileTurns::Turn turn(turns_, request.file);
   co_await turn.wait();
   co_return co_await load_settled(request.file);
@@ -144,6 +151,14 @@ Task<Result<>> Stripes::fence(FileId file) {
 
 // ---- Changes
 
+// Commits go side by side, but none may move the end from under an append.
+Task<Result<Changed>> Stripes::commit(Commit::Request request, Origin origin) {
+  ++commits_;
+  FileTurns::Turn turn(turns_, request.file, {commits_, commits_ + 1});
+  co_await turn.wait();
+  co_return co_await keeper_.change<Commit>(std::move(request), origin);
+}
+
 Task<Result<Changed>> Stripes::truncate(SetAttributes::Request request, Origin origin) {
   FileTurns::Turn turn(turns_, request.file);
   co_await turn.wait();
@@ -163,9 +178,9 @@ Task<Result<Changed>> Stripes::truncate(SetAttributes::Request request, Origin o
   co_return changed;
 }
 
-Task<Result<Changed>> Stripes::commit(Commit::Request request,
-                                      std::vector<Task<Result<Commit::Stored>>> stores,
-                                      Origin origin) {
+Task<Result<Changed>> Stripes::store_and_commit(Commit::Request request,
+                                                std::vector<Task<Result<Commit::Stored>>> stores,
+                                                Origin origin) {
   const auto stored = co_await all_of(keeper_.loop(), std::move(stores));
   if (auto all = first_failure(stored); !all) {
     end_era();
@@ -214,7 +229,7 @@ Task<Result<Changed>> Stripes::append_striped(Append::Request request, Origin or
       whole.payload = bytes;
     }
   }
-  co_return co_await commit(std::move(whole), std::move(stores), origin);
+  co_return co_await store_and_commit(std::move(whole), std::move(stores), origin);
 }
 
 Task<Result<Changed>> Stripes::allocate(Allocate::Request request, Origin origin) {
@@ -247,7 +262,7 @@ Task<Result<Changed>> Stripes::allocate(Allocate::Request request, Origin origin
   }
   const uint64_t least_size = (request.flags & FALLOC_FL_KEEP_SIZE) != 0 ? 0 : end;
   Commit::Request whole{request.file, layout.generation, 0, least_size, Commit::Kind::kAllocate};
-  co_return co_await commit(std::move(whole), std::move(stores), origin);
+  co_return co_await store_and_commit(std::move(whole), std::move(stores), origin);
 }
 
 // ---- Questions
@@ -311,7 +326,8 @@ Task<Result<>> Stripes::remove_objects(FileId file) {
   co_await turn.wait();
   const GetLayout::Request question{file};
   const auto state = co_await keeper_.read(question);
-  if (state.code() == kNotServing) co_return propagate(state);
+  const bool unusable = state.code() == EIO && !state.error().message.empty();  // Left to fsck.
+  if (!state && state.code() != ESTALE && !unusable) co_return propagate(state);
   if (!state || !state->layout) co_return {};
   const auto is_away = [&](const Layout::Object& object) { return groups_.is_away(object.group); };
   if (std::ranges::any_of(state->layout->objects, is_away)) co_return fail(kGroupAway);

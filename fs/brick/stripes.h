@@ -21,6 +21,7 @@ class Stripes : Immovable {
   Task<Result<Prepare::Reply>> handle(Prepare::Request request);
   Task<Result<Seek::Reply>> handle(Seek::Request request);
   Task<Result<Sync::Reply>> handle(Sync::Request request);
+  Task<Result<Changed>> commit(Commit::Request request, Origin origin);
   Task<Result<Changed>> truncate(SetAttributes::Request request, Origin origin);
   Task<Result<Changed>> append(Append::Request request, Origin origin);
   Task<Result<Changed>> allocate(Allocate::Request request, Origin origin);
@@ -46,8 +47,9 @@ class Stripes : Immovable {
   Task<Result<State>> shape(State state, std::vector<size_t> objects, uint64_t at);
   Task<Result<State>> make_room(Result<State> state, uint64_t begin, uint64_t end);
   Task<Result<Changed>> append_striped(Append::Request request, Origin origin);
-  Task<Result<Changed>> commit(Commit::Request request,
-                               std::vector<Task<Result<Commit::Stored>>> stores, Origin origin);
+  Task<Result<Changed>> store_and_commit(Commit::Request request,
+                                         std::vector<Task<Result<Commit::Stored>>> stores,
+                                         Origin origin);
 
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> call(const Layout& layout, size_t object,
@@ -65,6 +67,7 @@ class Stripes : Immovable {
   const std::set<FileId>& condemned_;
   uint64_t era_;
   FileTurns turns_;
+  uint64_t commits_ = 0;
   bool has_cuts_ = true;
   Scope background_;
 };

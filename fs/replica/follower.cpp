@@ -6,7 +6,7 @@ namespace {
 constexpr Duration kTick = 100ms;
 /// Time for the data session to move from RDMA to TCP, and for a disk to be found stalled.
 constexpr Duration kStuckLimit = 10s;
-constexpr Duration kLongestRetryDelay = 16s;
+constexpr Duration kLongestRetryDelay = 8s;
 
 }  // namespace
 
@@ -92,8 +92,10 @@ Task<> Follower::heal() {
     counted_ = level_ = true;
     sent_ = applied_ = site_.position->sequence;
   };
-  const auto healed = co_await healer_.emplace(site_, *mirror_, bond_, progress_).run(level);
+  const auto healed =
+      co_await healer_.emplace(site_, *mirror_, bond_, progress_).run(lacks_room_, level);
   healer_.reset();
+  if (healed || healed.code() == ENOSPC || healed.code() == EDQUOT) lacks_room_ = !healed;
   if (!passed(healed)) co_return;
   // What clients have synced elsewhere must be on this disk too, before it can be the only one.
   const SyncCopy::Request everything{bond_};
@@ -107,6 +109,9 @@ Task<> Follower::heal() {
 
 Task<> Follower::keep_beating() {
   while (true) {
+    // The Steward may be stuck behind the disk as well. Silence lets a backup take over regardless.
+    while (site_.disk.is_stalled() && site_.roll.in_sync.size() > 1)
+      co_await sleep_for(site_.loop, kTick);
     const TimePoint sent = lease_clock();
     const Beat::Request request{bond_, site_.roll.epoch, site_.roll.in_sync, everywhere_};
     asking_ = true;

@@ -34,6 +34,8 @@ class Follower : Immovable {
   [[nodiscard]] Tenure floor() const { return floor_; }
   /// When the last beat that it answered was sent.
   [[nodiscard]] std::optional<TimePoint> answered() const { return answered_; }
+  /// Whether it cannot be healed because its disk is full.
+  [[nodiscard]] bool lacks_room() const { return lacks_room_; }
   [[nodiscard]] uint64_t applied() const { return applied_; }
   [[nodiscard]] const HealProgress& progress() const { return progress_; }
 
@@ -81,6 +83,7 @@ class Follower : Immovable {
   uint64_t applied_ = 0;
   Duration stuck_{};
 
+  bool lacks_room_ = false;
   HealProgress progress_;
   std::optional<Healer> healer_;
   Duration next_delay_{};

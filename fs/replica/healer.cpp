@@ -12,7 +12,17 @@ constexpr size_t kPatchesAtOnce = 4;
 
 }  // namespace
 
-Task<Result<>> Healer::run(std::function<void()> level) {
+Task<Result<>> Healer::run(bool lacks_room, std::function<void()> level) {
+  if (lacks_room) {
+    sends_bytes_ = false;
+    auto listed = co_await gather();
+    if (!listed) co_return listed;
+    auto freed = co_await run_round(0);
+    if (!freed) co_return freed;
+    sends_bytes_ = true;
+    everything_ = false;
+    compared_ = {};
+  }
   auto gathered = co_await gather();
   if (!gathered) co_return gathered;
   unsigned brake = 0;
@@ -27,10 +37,11 @@ Task<Result<>> Healer::run(std::function<void()> level) {
 
   Turns::Turn pause(site_.changing);
   co_await pause.wait();
+  holds_changes_ = true;
   auto done = co_await run_round(0);
   if (!done) co_return done;
   if (!blocked_.empty()) co_return fail(ELOOP, "its directories cannot be put in their places");
-  auto admitted = co_await admit();
+  auto admitted = co_await in_time(admit());
   if (admitted) level();
   co_return admitted;
 }
@@ -69,14 +80,21 @@ Task<Result<>> Healer::run_round(unsigned brake) {
       std::optional<Turns::Turn> pause;
       if (brake != 0) co_await pause.emplace(site_.changing).wait();
       const TimePoint begun = site_.loop.now();
-      auto done = co_await run_step(false);
+      auto step = pause || holds_changes_ ? in_time(run_step(false)) : run_step(false);
+      auto done = co_await step;
       if (!done) co_return done;
       pause.reset();
       const Duration breather = (site_.loop.now() - begun) / std::max(brake, 1U);
       if (brake != 0) co_await sleep_for(site_.loop, breather);
     }
   } while (!blocked_.empty() && blocked_.size() < std::exchange(blocked_before, blocked_.size()));
-  co_return co_await run_step(true);
+  auto last = holds_changes_ ? in_time(run_step(true)) : run_step(true);
+  co_return co_await last;
+}
+
+Task<Result<>> Healer::in_time(Task<Result<>> step) {
+  auto done = co_await within(site_.loop, DiskWatch::kChangeLimit, std::move(step));
+  co_return done ? std::move(*done) : fail(ETIMEDOUT, "it is too slow to catch up");
 }
 
 Task<Result<>> Healer::run_step(bool ends_round) {
@@ -97,6 +115,7 @@ Task<Result<>> Healer::run_step(bool ends_round) {
   blocked_.insert(needs->blocked.begin(), needs->blocked.end());
   progress_.items_done += facts->size();
   progress_.items_left = items_.size() + changed_.size();
+  if (!sends_bytes_) co_return {};
   co_return co_await send_bytes(std::move(needs->extents));
 }
 

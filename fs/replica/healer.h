@@ -12,8 +12,9 @@ class Healer : Immovable {
   Healer(Site& site, Mirror& mirror, Bond bond, HealProgress& progress)
       : site_(site), mirror_(mirror), bond_(bond), progress_(progress) {}
 
-  /// `level` is called at the moment when the member has the primary's position.
-  Task<Result<>> run(std::function<void()> level);
+  /// `level` is called at the moment when the member has the primary's position. For one that
+  /// `lacks_room`, all that is to go goes before any data comes.
+  Task<Result<>> run(bool lacks_room, std::function<void()> level);
 
   /// Call after each change, before the next can begin.
   void note(const std::vector<Item>& items) { changed_.insert(items.begin(), items.end()); }
@@ -23,6 +24,8 @@ class Healer : Immovable {
   /// With a `brake`, changes get only that small a part of the time: one in so many.
   Task<Result<>> run_round(unsigned brake);
   Task<Result<>> run_step(bool ends_round);
+  /// While changes are held back, a member that hangs must not be waited for.
+  Task<Result<>> in_time(Task<Result<>> step);
   Task<Result<>> send_bytes(std::vector<Mend::Extent> extents);
   Task<Result<>> patch(std::vector<Mend::Extent> extents);
   Task<Result<>> admit();
@@ -33,6 +36,8 @@ class Healer : Immovable {
   HealProgress& progress_;
 
   bool everything_ = false;
+  bool sends_bytes_ = true;
+  bool holds_changes_ = false;
   /// A file that has not been compared may move to a directory that has, so this outlasts a round.
   IdSet compared_;
   std::set<Item> items_;

@@ -297,6 +297,7 @@ Result<> Mender::patch(const Patch::Request& request) {
 
 Result<> Mender::finish(const Rejoin::Request& request,
                         const std::vector<Rejoin::Client>& clients) {
+  if (!everything_ && !journal_.is_intact()) return fail(EIO, "it has to be compared in full");
   auto unwanted = store_.clients.list();
   Result<> done = without_value(unwanted);
   for (const Rejoin::Client& client : clients) {

@@ -14,6 +14,12 @@ bool is_housekeeping(uint16_t rpc) {
   return rpc == Enrol::kId || rpc == Strike::kId || rpc == Adopt::kId;
 }
 
+bool frees_room(uint16_t rpc) {
+  constexpr std::array kRpcs{Remove::kId,  Reap::kId,        RemoveObjects::kId, SetAttributes::kId,
+                             Reshape::kId, ShapeObject::kId, SetLayout::kId};
+  return std::ranges::count(kRpcs, rpc) != 0;
+}
+
 }  // namespace
 
 Primary::Primary(Site& site)
@@ -119,8 +125,11 @@ Task<Result<>> Primary::sync_backups(Sync::Request request) {
 
 // ---- Applying
 
+// A group whose backups are full would otherwise stay below its minimum for good.
 bool Primary::may_run(const Pending& pending) const {
-  return has_minimum() || is_housekeeping(pending.request.rpc);
+  return has_minimum() || is_housekeeping(pending.request.rpc) ||
+         (frees_room(pending.request.rpc) &&
+          std::ranges::any_of(followers_, &Follower::lacks_room));
 }
 
 bool Primary::has_work() const {

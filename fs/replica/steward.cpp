@@ -143,6 +143,7 @@ void Steward::restart(Follower& follower) {
   if (std::exchange(last_failure_[id], why) != why || follower.is_counted()) {
     site_.loop.log().warn("going on without {}: {}", follower.mirror().name(), why);
   }
+  primary_->review();
   if (site_.mirrors.contains(id)) return follower.start_over();
   primary_->followers().remove_if([&](const Follower& other) { return &other == &follower; });
 }

@@ -82,6 +82,7 @@ struct Surveyor {
   Result<Fact> examine_name(const Item& item) {
     Fact fact{item};
     fact.item.kind = Kind::kName;
+    if (item.file == FileId::kRoot && item.name == kPrivateName) return fail(ESTALE);
     const auto found = store.handle(Lookup::Request{{item.file, item.name}});
     if (found.code() == ENOENT || found.code() == EXDEV || found.code() == EPERM) return fact;
     // The journal also has the names that clients were refused.

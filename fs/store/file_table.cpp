@@ -279,7 +279,7 @@ std::optional<Attributes> FileTable::recall(const File& directory, const LocalEn
   struct stat status{};
   if (!seen || seen->change != counter(seen->id) ||
       ::fstatat(directory->fd(), entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-      status.st_ino != entry.inode || may_be_striped(status.st_size) ||
+      status.st_ino != entry.inode || (seen->xattr_kinds & kHasLayout) != 0 ||
       Time::from(status.st_ctim) != seen->ctime || seen->change != counter(seen->id)) {
     return std::nullopt;
   }
@@ -310,17 +310,17 @@ Result<Attributes> FileTable::describe(const File& file, uint64_t change) {
   } else if (attributes.links == 0) {
     return fail(ESTALE);
   }
-  if (may_be_striped(attributes.size) && !is_object(file.id)) {
-    const auto layout = read_layout(*file.local, file.id).value_or(std::nullopt);
-    if (layout) attributes.blocks += layout->blocks();
-  }
   const auto seen = sighting_of(*status);
   const auto kinds = seen && seen->id == file.id ? seen->xattr_kinds : file->xattr_kinds();
   if (!kinds) return propagate(kinds);
   sightings_.put({status->st_ino, file.id, change, attributes.ctime, *kinds});
   attributes.id = file.id;
   attributes.change = ledger_.first_change() + change;
-  attributes.xattr_kinds = *kinds;
+  attributes.xattr_kinds = *kinds & ~kHasLayout;
+  if ((*kinds & kHasLayout) != 0) {
+    const auto layout = read_layout(*file.local, file.id).value_or(std::nullopt);
+    if (layout) attributes.blocks += layout->blocks();
+  }
   if (file.id == FileId::kRoot && attributes.links > 2)
     --attributes.links;  // For the private directory.
   return attributes;

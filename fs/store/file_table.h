@@ -78,9 +78,6 @@ class FileTable : Immovable {
 
   [[nodiscard]] Result<LocalFile> open_object(FileId id) const;
   Result<LocalFile> open_indexed(FileId id);
-  [[nodiscard]] bool may_be_striped(uint64_t size) const {
-    return size > kStripeUnit && directory_.is_striped();
-  }
   [[nodiscard]] bool lies_inside(const LocalFile& directory) const;
   Result<FileId> identify(const LocalFile& file);
   Result<FileId> settle_identity(const LocalFile& file, const DiskHandle& handle);

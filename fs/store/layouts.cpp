@@ -45,12 +45,14 @@ Result<> commit(const File& file, const Commit::Request& request) {
   // As a write to the file itself would.
   constexpr const char* kCapabilities = "security.capability";
   if (done && file->get_xattr(kCapabilities)) done = file->remove_xattr(kCapabilities);
-  if (done && layout != *before) done = write_layout(*file.local, layout);
+
   if (done) {
     done = file->apply(end > *size ? AttributeChanges{.size = end}
                                    : AttributeChanges{.mtime = Time{0, UTIME_NOW}});
   }
-  return done && request.then ? file->apply(*request.then) : done;
+  if (done && request.then) done = file->apply(*request.then);
+  // Last, since backups hear of all else that a failure leaves behind.
+  return done && layout != *before ? write_layout(*file.local, layout) : done;
 }
 
 }  // namespace
@@ -97,13 +99,15 @@ Result<Reshape::Reply> Layouts::handle(const Reshape::Request& request) {
     auto layout = layout_of(file);
     const auto size = layout ? file->size() : Result<uint64_t>(propagate(layout));
     if (!size) return size;
+    const Layout before = *layout;
     ++layout->generation;
     layout->era = request.era;
     layout->cut_at = std::min(layout->cut_at.value_or(*size), *size);
     Result<> done = store(file, *layout);
     if (done && request.changes) done = file->apply(*request.changes);
-    if (!done) return propagate(done);
-    return 0;
+    if (done) return 0;
+    std::ignore = write_layout(*file.local, before);  // Backups do not hear of a failure.
+    return propagate(done);
   };
   if (request.changes) return contents_.change(request.file, reshape);
 

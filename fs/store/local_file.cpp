@@ -95,11 +95,14 @@ Result<struct stat> LocalFile::status() const {
 }
 
 Result<uint8_t> LocalFile::xattr_kinds() const {
-  const auto names = xattr_names();
+  const auto names = all_xattr_names();
   if (names.code() == E2BIG) return uint8_t{UINT8_MAX};  // Too many to list.
   if (!names) return propagate(names);
   uint8_t kinds = 0;
-  for (const std::string& name : *names) kinds |= xattr_kind(name);
+  for (const std::string& name : *names) {
+    if (name == kLayoutXattr) kinds |= kHasLayout;
+    if (!name.starts_with(kPrivateXattrPrefix)) kinds |= xattr_kind(name);
+  }
   return kinds;
 }
 
@@ -180,6 +183,13 @@ Result<> LocalFile::remove_xattr(const std::string& name) const {
 }
 
 Result<std::vector<std::string>> LocalFile::xattr_names() const {
+  auto names = all_xattr_names();
+  if (names)
+    std::erase_if(*names, [](const auto& name) { return name.starts_with(kPrivateXattrPrefix); });
+  return names;
+}
+
+Result<std::vector<std::string>> LocalFile::all_xattr_names() const {
   const auto list = read_xattr_bytes([&](char* into, size_t size) {
     return opened() ? ::flistxattr(fd(), into, size) : ::listxattr(proc_path().c_str(), into, size);
   });
@@ -187,7 +197,7 @@ Result<std::vector<std::string>> LocalFile::xattr_names() const {
   std::vector<std::string> names;
   for (size_t start = 0; start < list->size();) {
     const std::string_view name = list->c_str() + start;
-    if (!name.starts_with(kPrivateXattrPrefix)) names.emplace_back(name);
+    names.emplace_back(name);
     start += name.size() + 1;
   }
   return names;

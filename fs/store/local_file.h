@@ -14,6 +14,9 @@ namespace rdmafs::fs {
 
 /// Extended attributes with this prefix are the brick's own. Clients can neither see nor set them.
 constexpr std::string_view kPrivateXattrPrefix = "trusted.rdmafs.";
+constexpr const char* kLayoutXattr = "trusted.rdmafs.layout";
+/// Among a local file's XattrKinds. It is not for clients.
+constexpr uint8_t kHasLayout = 0x80;
 
 /// One file on the brick's disk, of any type. Every call may block, and any thread may make it.
 ///
@@ -71,6 +74,7 @@ class LocalFile {
   [[nodiscard]] std::string proc_path() const;
 
  private:
+  [[nodiscard]] Result<std::vector<std::string>> all_xattr_names() const;
   [[nodiscard]] bool opened() const { return opened_as_ != 0; }
 
   Fd fd_;

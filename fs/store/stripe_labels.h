@@ -7,7 +7,6 @@
 
 namespace rdmafs::fs {
 
-constexpr const char* kLayoutXattr = "trusted.rdmafs.layout";
 constexpr const char* kGenerationXattr = "trusted.rdmafs.generation";
 
 /// Empty for a file that is all in the tree. Fails with EIO if the layout cannot be used for the

@@ -168,6 +168,33 @@ TEST_F(Healing, AFullDiskLeavesTheCopiesEqual) {
   expect_equal_copies();
 }
 
+TEST_F(Healing, BackupsThatFilledUpComeBackOnceFilesAreRemoved) {
+  for (const char* name : {"brick1", "brick2"})
+    mount_local("-t tmpfs -o size=24m,mode=755 tmpfs", name);
+  start({1, 3});
+  sh("touch a/second; head -c 14M /dev/urandom >a/first");
+  Process writer("head -c 14M /dev/urandom >>a/second", "out", "out");
+  ASSERT_TRUE(eventually([&] { return status("[.bricks[].in_sync]") == "[true,false,false]"; }));
+  sh("rm b/first");
+  EXPECT_EQ(writer.wait(), 0) << read_file("out");
+  expect_equal_copies();
+}
+
+TEST_F(Healing, ChangesThatAreRefusedHarmNoCopy) {
+  start({2, 2});
+  write_file("a/file", random_bytes(4 * kMiB));
+  // A filesystem that can hold such a file refuses nothing here.
+  if (truncate("a/file", off_t{1} << 62) == 0) must(truncate("a/file", 0));
+  write_file("a/file", random_bytes(4 * kMiB));
+  EXPECT_THAT(sh("cat brick*.log"), testing::Not(HasSubstr("going on without")));
+
+  Brick& absent = backup();
+  absent.stop();
+  EXPECT_EQ(errno_of(mkdir("a/.rdmafs", 0755)), EPERM);
+  absent.start();
+  expect_equal_copies();
+}
+
 TEST_F(Healing, FsckFindsACopyThatDiffersAndRebuildsItIfItIsOutvoted) {
   start({1, 3});
   const std::string bytes = random_bytes(20 * kMiB);

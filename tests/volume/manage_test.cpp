@@ -164,9 +164,11 @@ TEST_F(Manage, ABrickMovesOrIsGivenUp) {
   const std::string blank = add_brick("blank", "").address();
   expect_refusal(admin("volume replace-brick", brick(1).address() + " " + blank), 1, "rsync");
 
-  brick(1).stop();
   sh("rsync -aHAX --sparse brick1/ moved/");
   Brick& moved = add_brick("moved", "");
+  expect_refusal(admin("volume replace-brick", brick(1).address() + " " + moved.address()), 1,
+                 "still runs");
+  brick(1).stop();
   for (int run = 0; run < 2; ++run) {
     EXPECT_EQ(
         admin("volume replace-brick", brick(1).address() + " " + moved.address() + " commit force")
@@ -181,6 +183,9 @@ TEST_F(Manage, ABrickMovesOrIsGivenUp) {
   EXPECT_THAT(admin("fsck").out, HasSubstr("/file: has lost data"));
   write_file("a/file", bytes);
   EXPECT_EQ(digest(read_file("b/file")), digest(bytes));
+  brick().stop();
+  expect_refusal(run("rdmafs rescue brick moved --to out"), 1, "was replaced");
+  brick().start();
 }
 
 using Fsck = Manage;
@@ -225,6 +230,12 @@ TEST_F(Fsck, FindsNothingInAVolumeThatIsBusy) {
   }
   write_file("stop", "");
   EXPECT_EQ(busy.wait(), 0) << read_file("out");
+
+  write_file("a/removed", random_bytes(4 * kMiB));
+  brick(2).stop();
+  sh("rm a/removed");
+  brick(2).start();
+  EXPECT_THAT(admin("fsck", "--repair").out, HasSubstr(" 0 faults mended, 0 left"));
 }
 
 using Rescue = Manage;

@@ -146,6 +146,32 @@ TEST_F(Stripes, ALostObjectIsAnErrorAndNeverZeros) {
   EXPECT_EQ(digest(read_file("b/file")), digest(random_bytes(7 * kMiB, 2)));
 }
 
+TEST_F(Stripes, AnObjectFromAnotherTimeFailsWrites) {
+  write_file("a/file", random_bytes(4 * kMiB));
+  sh("setfattr -x trusted.rdmafs.generation " + object_of("a/file", brick(1)));
+  const Fd file = open_file("b/file", O_WRONLY);
+  std::ignore = errno_from([&] { write_all(file, random_bytes(4 * kMiB)); });
+  EXPECT_EQ(errno_of(fsync(file.get())), EIO);
+}
+
+TEST_F(Stripes, AFileThatWasCutShortNeedsNoOtherBrick) {
+  write_file("a/file", random_bytes(4 * kMiB));
+  must(truncate("a/file", 5));
+  brick(1).stop();
+  brick().restart();
+  sh("flock b/file sync b/file");
+}
+
+TEST_F(Stripes, AnAppendThatRacesAWriteLandsOnce) {
+  write_file("a/file", std::string(2 * kMiB, '.'));
+  on_both_mounts(2, [&](const std::string& mount, int thread) {
+    const Fd file = open_file(mount + "/file", O_WRONLY | (thread == 0 ? O_APPEND : O_DIRECT));
+    for (off_t n = 1; n <= 100; ++n)
+      write_at(file, 2 * kMiB + n * 128 * kKiB, thread == 0 ? "A" : "w");
+  });
+  EXPECT_EQ(std::ranges::count(read_file("a/file"), 'A'), 100);
+}
+
 TEST_F(Stripes, OnlyFilesThatNeedABrickWaitForIt) {
   const std::string bytes = random_bytes(8 * kMiB);
   for (const char* name : {"a/read", "a/written", "a/cut", "a/removed"}) write_file(name, bytes);
