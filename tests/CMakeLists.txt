@@ -27,6 +27,7 @@ function(rdmafs_test name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(chaos) # First, since it takes longest.
 add_subdirectory(options)
 if(RDMAFS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_subdirectory(fuzz)
@@ -39,4 +40,3 @@ add_subdirectory(mount)
 add_subdirectory(volume)
 add_subdirectory(fs)
 add_subdirectory(model)
-add_subdirectory(chaos)

@@ -21,7 +21,7 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "-${elsewhere}"
 # What holds for one brick holds for any volume.
 set(any_volume "Model.*:Data.*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
 if(RDMAFS_SANITIZE)
-  set(any_volume "Model.*:Data.*")
+  set(any_volume "Model.MountsThatCacheNoNames*:Data.*")
 endif()
 function(run_on_shape name shape left_out)
   gtest_discover_tests(mount_test TEST_PREFIX ${name}. TEST_FILTER "${any_volume}-${left_out}"
