@@ -151,6 +151,7 @@ Result<> add_item(const Item& item, Program program, std::vector<Setting>& setti
   }
   if (flag && item.value) return fail(EINVAL, "option {0} takes no value; write just {0}", *flag);
   if (flag) settings.push_back({std::string(*flag), ""});
+  if (folded(item.name) == folded("_netdev")) settings.push_back({"_netdev", ""});
   return {};
 }
 

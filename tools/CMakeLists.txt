@@ -22,7 +22,9 @@ add_executable(rdmafs
 target_link_libraries(rdmafs
   PRIVATE rdmafs_fuse rdmafs_store rdmafs_tools nlohmann_json::nlohmann_json)
 
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 add_executable(rdmafs-brick brick_main.cpp)
-target_link_libraries(rdmafs-brick PRIVATE rdmafs_brick rdmafs_tools)
+target_link_libraries(rdmafs-brick PRIVATE rdmafs_brick rdmafs_tools PkgConfig::systemd)
 
 install(TARGETS rdmafs rdmafs-brick)
+add_subdirectory(packaging)

@@ -1,6 +1,7 @@
 // rdmafs-brick: serves one directory.
 
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -74,6 +75,7 @@ Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport,
     if (!addresses) log.warn("serving over TCP only, for now: {}", addresses.error().text());
   }
 
+  ::sd_notify(0, "READY=1");
   co_await stop_signal->wait();
   log.info("stopping");
   co_await brick.leave();

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -39,6 +40,14 @@ Task<Result<>> serve(UvLoop& loop, client::Volume& volume, MountPlan plan,
   co_return opened;
 }
 
+/// With _netdev, a brick may still be booting. systemd gives a mount 90 seconds.
+bool is_worth_retrying(const MountPlan& plan, int code, Duration waited) {
+  constexpr std::array kAway{ECONNREFUSED, ECONNRESET,  EHOSTDOWN,
+                             EHOSTUNREACH, ENETUNREACH, ETIMEDOUT};
+  return waited < 80s && std::ranges::count(kAway, code) != 0 &&
+         std::ranges::count(plan.settings, "_netdev", &fs::Setting::name) != 0;
+}
+
 Result<> run(const MountPlan& plan) {
   prepare_process();
   const fs::Options own = fs::resolve_options({}, plan.settings);
@@ -68,10 +77,18 @@ Result<> run(const MountPlan& plan) {
     return &*rdma;
   };
   const fs::Network network{tcp, std::move(*key), dial_rdma};
-  client::Volume volume(loop, network, {plan.address, plan.settings});
-  Result<> served = loop.run(volume.connect());
-  if (served) served = loop.run(serve(loop, volume, plan, mounted));
-  const Result<> closed = loop.run(volume.close());
+  std::optional<client::Volume> volume;
+  Result<> served;
+  for (const TimePoint begun = loop.now();; early.clear()) {
+    served =
+        loop.run(volume.emplace(loop, network, client::Volume::Config{plan.address, plan.settings})
+                     .connect());
+    if (!is_worth_retrying(plan, served.code(), loop.now() - begun)) break;
+    std::ignore = loop.run(volume->close());  // Nothing has been written.
+    loop.run(sleep_for(loop, 500ms));
+  }
+  if (served) served = loop.run(serve(loop, *volume, plan, mounted));
+  const Result<> closed = loop.run(volume->close());
   if (!closed && plan.ready) loop.log().error("{}", closed.error().text());
   if (rdma) loop.run(rdma->drain());
   return served ? closed : served;

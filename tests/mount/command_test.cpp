@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fmt/core.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include <algorithm>
 
@@ -119,6 +120,45 @@ TEST_F(Commands, AnFstabLineFromGlusterfsMounts) {
   sh("mount --fstab fstab -a");
   const Mount mount("m");
   EXPECT_THAT(sh("findmnt -no OPTIONS m"), ContainsRegex("nosuid.*noatime"));
+}
+
+TEST_F(Commands, WithNetdevAMountWaitsForItsBrickButNotForTheRightKey) {
+  sh("mkdir early; rdmafs keygen other");
+  Process mounting("mount -t fuse.rdmafs -o _netdev,key-file=key " + volume() + " early", "out",
+                   "out");
+  EXPECT_EQ(mounting.wait(1s), std::nullopt) << read_file("out");
+  add_brick();
+  ASSERT_EQ(mounting.wait(), 0) << read_file("out");
+  Mount("early").unmount();
+  EXPECT_EQ(run("timeout 30 rdmafs " + volume() + " early -o _netdev,key-file=other").status, 1);
+}
+
+TEST_F(Commands, ABrickTellsSystemdWhenItListens) {
+  const Fd manager(must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  const sockaddr_un address{AF_UNIX, "/run/notify"};
+  must(bind(manager.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address));
+  const Process brick(
+      "mkdir brick; NOTIFY_SOCKET=/run/notify exec rdmafs-brick brick --volume vol --key-file key",
+      "out", "out");
+  std::string message(64, '\0');
+  message.resize(must(recv(manager.get(), message.data(), message.size(), 0)));
+  EXPECT_EQ(message, "READY=1");
+  add_mount("a").unmount();
+}
+
+TEST_F(Commands, AUserWhoHasTheKeyCanMount) {
+  add_brick();
+  // Debian lets everybody open the device; a container may not.
+  mount_local("-t tmpfs -o mode=755 tmpfs", "home");
+  sh("cp -a /dev/fuse key $(which rdmafs) home; chmod 666 home/fuse; mount --bind home/fuse "
+     "/dev/fuse");
+  sh("mkdir home/m; chown -R nobody home brick; chmod a+x .. ../reports");
+  const Outcome outcome =
+      run("cd home; setpriv --reuid=nobody --regid=nogroup --clear-groups sh -ec './rdmafs " +
+          volume() + " m --key-file key; echo mine >m/file; fusermount3 -u m'");
+  sh("umount -l /dev/fuse");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(sh("stat -c %U brick/file; cat brick/file"), "nobody\nmine");
 }
 
 TEST_F(Commands, OneMachineNeedsNoSetUp) {

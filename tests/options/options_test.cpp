@@ -64,7 +64,7 @@ TEST(Options, EverySpellingGivesTheCanonicalOne) {
            {"log-level=WARNING", "log-level=warning"},
            {"key-file=/Keys/a_b=c", "key-file=/Keys/a_b=c"},
            {"\xEF\xBB\xBF transport = tcp ,,\r\nfallback=off\r\n", "transport=tcp fallback=off"},
-           {"defaults,_netdev,nofail,acl,relatime,x-systemd.automount,X-a=b,user=ann", ""},
+           {"defaults,_netdev,nofail,acl,relatime,x-systemd.automount,X-a=b,user=ann", "_netdev="},
        }) {
     EXPECT_EQ(reading(typed), canonical) << typed;
   }
