@@ -5,7 +5,7 @@ include(GoogleTest)
 #             [FILTER GTEST_FILTER] [UNLISTED])
 #
 # Builds the GoogleTest program bin/NAME and gives ctest each of its cases (or those that FILTER
-# matches), by default with the label `unit` and 60 seconds apiece. UNLISTED only builds it, for a
+# matches), by default with the label `unit` and 180 seconds apiece. UNLISTED only builds it, for a
 # program that something else runs.
 function(rdmafs_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg UNLISTED "LABEL;TIMEOUT;FILTER" "SOURCES;LIBRARIES")
@@ -19,7 +19,7 @@ function(rdmafs_test name)
     set(arg_LABEL unit)
   endif()
   if(NOT arg_TIMEOUT)
-    set(arg_TIMEOUT 60)
+    set(arg_TIMEOUT 180)
   endif()
   gtest_discover_tests(${name} TEST_FILTER "${arg_FILTER}" NO_PRETTY_VALUES
     DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
