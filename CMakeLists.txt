@@ -27,6 +27,8 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
   add_compile_options(-Wno-subobject-linkage) # It takes every included source for a header.
 endif()
+# The shared library is made of the same objects, and none of its functions can be replaced.
+add_compile_options(-fPIC -fno-semantic-interposition)
 if(RDMAFS_WERROR)
   add_compile_options(-Werror)
 endif()

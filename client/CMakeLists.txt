@@ -8,6 +8,7 @@ add_library(rdmafs_client STATIC
   locks.cpp
   metadata.cpp
   names.cpp
+  paths.cpp
   volume.cpp
   writer.cpp)
 target_link_libraries(rdmafs_client PUBLIC rdmafs_fs)

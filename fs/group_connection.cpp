@@ -76,7 +76,9 @@ Task<Result<Packed>> GroupConnection::send(std::string_view name, PackedRequest 
   if (!server) co_return fail(kNeverSent);
   tag.tenure = tenure_;
   if (tenure_ != 0) request.body += encode(tag);
+  const TimePoint begun = loop_.now();
   auto outcome = co_await server->call(std::move(request));
+  loop_.stats().called[name].add(loop_.now() - begun, !outcome);
   // An application sees only the errno, so the brick's words go to the log.
   if (!outcome && !outcome.error().message.empty()) {
     loop_.log().warn("{} failed on {}: {}", name, server->member().address.text(),

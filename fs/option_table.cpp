@@ -115,12 +115,24 @@ OptionField text(std::string Options::* member, std::string accepts) {
   return {std::move(accepts), set, [=](const Options& options) { return options.*member; }};
 }
 
-OptionField servers() {
-  OptionField field = text(&Options::backup_servers, "HOST[:PORT]:HOST[:PORT]...");
-  field.set = [set = field.set](Options& options, std::string_view value) {
-    return parse_servers(value) && set(options, value);
+OptionField only_if(bool (*is_valid)(std::string_view), OptionField field) {
+  field.set = [=, set = field.set](Options& options, std::string_view value) {
+    return is_valid(value) && set(options, value);
   };
   return field;
+}
+
+OptionField servers() {
+  return only_if([](std::string_view value) { return parse_servers(value).has_value(); },
+                 text(&Options::backup_servers, "HOST[:PORT]:HOST[:PORT]..."));
+}
+
+OptionField endpoint() {
+  const auto has_port = [](std::string_view value) {
+    const auto address = Address::parse(value);
+    return address && value.ends_with(fmt::format(":{}", address->port));
+  };
+  return only_if(has_port, text(&Options::metrics, "HOST:PORT"));
 }
 
 /// The first word for each value is its canonical one.
@@ -225,6 +237,8 @@ std::span<const Option> option_table() {
       {"log-file", "", kHost, text(&Options::log_file, "a path"),
        "Where to log. By default standard error, or syslog for a mount in the background."},
       {"log-level", "", kHost, log_level(), "The least serious events to log."},
+      {"metrics", "", kHost, endpoint(),
+       "Where to serve Prometheus's metrics, at /metrics. Anybody who can reach it can read them."},
       {"attribute-timeout", "", kVolume, seconds(&Options::attribute_timeout, 0, kDaySeconds),
        "How long a mount may cache attributes and listings."},
       {"entry-timeout", "", kVolume, seconds(&Options::entry_timeout, 0, kDaySeconds),

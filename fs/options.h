@@ -42,6 +42,7 @@ struct Options {
   Duration entry_timeout = 1s;
   Duration negative_timeout = 0s;
   Duration lease_timeout = 30s;
+  std::string metrics;
   /// For parse_servers().
   std::string backup_servers;
   std::string etcd_ca_file;

@@ -43,6 +43,7 @@ void CallTable::recall_from(const Link* link) {
 
 Result<> CallTable::complete(const Link& from, Frame frame) {
   const uint16_t index = frame.slot;
+  loop_.stats().traffic(from.is_rdma()).received_bytes += frame.payload.size();
   auto reply = parse_reply(std::move(frame));
   if (!reply) return propagate(reply);
   const Slot& slot = slots_.at(index);
@@ -87,6 +88,7 @@ void CallTable::send_waiting() {
 void CallTable::send(uint16_t index) {
   Slot& slot = slots_[index];
   slot.link = route_;
+  loop_.stats().traffic(route_->is_rdma()).sent_bytes += slot.call->request.payload.size();
   route_->send(request_frame(index, slot.sequence, ++slot.attempt, slot.call->request));
 }
 

@@ -48,6 +48,13 @@ bool is_wrong_way(int code) {
   return code == ENODEV || code == ENETUNREACH || code == EHOSTUNREACH;
 }
 
+std::string_view fallback_reason(int code) {
+  if (code == ENODEV || code == ENOENT || code == ENOSYS) return "no_adapter";
+  if (code == ENOMEM) return "memory";
+  if (code == ETIMEDOUT) return "no_answer";
+  return is_wrong_way(code) || code == ENETDOWN ? "no_route" : "other";
+}
+
 }  // namespace
 
 ClientSession::ClientSession(Loop& loop, Dialer& tcp, Address address, Key key, Join join,
@@ -277,10 +284,12 @@ Task<> ClientSession::keep_rdma() {
       const TimePoint since = loop_.now();
       const Error lost = co_await carry(rdma_, std::move(*link));
       ++failovers_;
+      ++loop_.stats().fallbacks["link_lost"];
       report(rdma_, lost.text());
       if (loop_.now() - since >= kStableAfter) backoff.reset();
     } else if (tcp_.link) {
       rdma_tried_ = true;
+      ++loop_.stats().fallbacks[fallback_reason(link.code())];
       changed_.notify_all();
       report(rdma_, link.error().text());
     }

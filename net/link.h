@@ -95,6 +95,7 @@ class Link : Immovable {
   [[nodiscard]] uint64_t activity() const { return activity_; }
 
   [[nodiscard]] virtual Address peer() const = 0;
+  [[nodiscard]] virtual bool is_rdma() const { return false; }
   [[nodiscard]] virtual std::optional<RdmaDetails> rdma_details() const { return std::nullopt; }
 
  protected:

@@ -6,12 +6,44 @@
 #include <spdlog/sinks/syslog_sink.h>
 
 #include <array>
+#include <chrono>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
 
 namespace rdmafs {
 namespace {
 
 constexpr const char* kStamped = "%Y-%m-%d %H:%M:%S.%e %l: %v";
+
+class Repeats {
+ public:
+  /// Empty if the line is to be held back; otherwise how often it has been since it last was not.
+  std::optional<uint64_t> admit(std::string_view line) {
+    const auto now = std::chrono::steady_clock::now();
+    const std::lock_guard lock(mutex_);
+    if (seen_.size() >= kMaxLines) seen_.clear();
+    Seen& seen = seen_.try_emplace(std::string(line), Seen{now}).first->second;
+    if (now - seen.since >= std::chrono::minutes(1)) seen = {now, 0, seen.held};
+    if (++seen.count <= kAllowed) return std::exchange(seen.held, 0);
+    ++seen.held;
+    return std::nullopt;
+  }
+
+ private:
+  static constexpr size_t kMaxLines = 1024;
+  static constexpr uint64_t kAllowed = 3;
+
+  struct Seen {
+    std::chrono::steady_clock::time_point since;
+    uint64_t count = 0;
+    uint64_t held = 0;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Seen> seen_;
+};
 
 Log::Sink adapt(spdlog::sink_ptr sink, const char* pattern) {
   static constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info,
@@ -20,8 +52,12 @@ Log::Sink adapt(spdlog::sink_ptr sink, const char* pattern) {
   logger->set_pattern(pattern);
   logger->set_level(spdlog::level::debug);
   logger->flush_on(spdlog::level::debug);
-  return [logger](LogLevel level, std::string_view line) {
-    logger->log(kLevels.at(static_cast<size_t>(level)), line);
+  return [logger, repeats = std::make_shared<Repeats>()](LogLevel level, std::string_view line) {
+    const auto held = level >= LogLevel::kWarning ? repeats->admit(line) : 0;
+    if (!held) return;
+    const std::string text =
+        *held == 0 ? std::string(line) : fmt::format("{} (and {} times before)", line, *held);
+    logger->log(kLevels.at(static_cast<size_t>(level)), std::string_view(text));
   };
 }
 
@@ -50,9 +86,14 @@ Result<Log::Sink> file_sink(const std::string& path) {
 
 std::string printable(std::string_view text) {
   std::string escaped;
-  for (const char c : text) {
+  // In UTF-8, 0xc2 and one of 0x80 to 0x9f are a control character too.
+  const auto begins_c1 = [&](size_t at) {
+    return at + 1 < text.size() && text[at] == '\xc2' && (text[at + 1] & 0xe0) == 0x80;
+  };
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
     const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7f) {
+    if (byte < 0x20 || byte == 0x7f || begins_c1(at) || (at > 0 && begins_c1(at - 1))) {
       escaped += fmt::format("\\x{:02x}", byte);
     } else {
       escaped += c;

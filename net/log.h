@@ -48,6 +48,8 @@ class Log {
   LogLevel level_ = LogLevel::kInfo;
 };
 
+/// Each of these lets a warning or an error through three times in a minute. When it next does, it
+/// says how many it held back.
 Log::Sink stderr_sink();
 Log::Sink syslog_sink(const std::string& program);
 Result<Log::Sink> file_sink(const std::string& path);

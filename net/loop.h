@@ -9,6 +9,7 @@
 
 #include "net/list.h"
 #include "net/log.h"
+#include "net/stats.h"
 
 namespace rdmafs {
 
@@ -60,6 +61,7 @@ class Loop : Immovable {
   }
 
   Log& log() { return log_; }
+  Stats& stats() { return stats_; }
 
  protected:
   /// Runs deferred callbacks, and those that they defer, up to a cap that keeps descriptors and
@@ -78,6 +80,7 @@ class Loop : Immovable {
   using Timers = std::multimap<TimePoint, Timer*>;
 
   Log log_;
+  Stats stats_;
   List<Deferred> deferred_;
   Timers timers_;
 };

@@ -118,6 +118,7 @@ void ServerSession::handle_notice(Link& link, const Frame& frame) {
 
 Result<> ServerSession::handle_request(const std::shared_ptr<Link>& link, Frame frame) {
   const uint16_t index = frame.slot;
+  loop_.stats().traffic(link->is_rdma()).received_bytes += frame.payload.size();
   auto received = parse_request(std::move(frame));
   if (!received) return propagate(received);
   const RequestHeader& header = received->header;
@@ -168,6 +169,7 @@ Task<> ServerSession::execute(uint16_t index, PackedRequest request) {
   if (outcome && outcome->payload.size() > capacity) outcome = fail(EMSGSIZE);
 
   if (const auto link = slot.reply_to.lock()) {
+    if (outcome) loop_.stats().traffic(link->is_rdma()).sent_bytes += outcome->payload.size();
     link->send(reply_frame(index, slot.sequence, outcome));
   }
   if (rpc == Echo::kId || service_.is_repeatable(rpc)) co_return;

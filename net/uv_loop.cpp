@@ -95,40 +95,60 @@ Task<> stop_after(Task<> task, uv_loop_t* loop, bool* finished) {
 }  // namespace
 
 struct UvLoop::Handles {
-  uv_loop_t loop{};
+  explicit Handles(uv_loop_t* borrowed) : loop(borrowed != nullptr ? borrowed : &own) {}
+
+  [[nodiscard]] bool is_borrowed() const { return loop != &own; }
+
+  uv_loop_t own{};
+  uv_loop_t* const loop;
+  int open = 3;      // Of the next three.
   uv_idle_t idle{};  // Active while callbacks are deferred, which keeps the loop from sleeping.
   uv_timer_t timer{};
   uv_async_t wake{};  // Also keeps the loop alive.
   std::list<Signal> signals;
-  UvJobs jobs{&loop};
+  UvJobs jobs{loop};
 };
 
-UvLoop::UvLoop() : uv_(std::make_unique<Handles>()) {
-  if (uv_loop_init(&uv_->loop) != 0) std::abort();  // The process began with no spare descriptor.
-  uv_idle_init(&uv_->loop, &uv_->idle);
-  uv_timer_init(&uv_->loop, &uv_->timer);
-  uv_async_init(&uv_->loop, &uv_->wake, nullptr);
+UvLoop::UvLoop() : UvLoop(nullptr) {}
+
+UvLoop::UvLoop(uv_loop_t* borrowed) : uv_(std::make_unique<Handles>(borrowed)) {
+  // It fails only if the process began with no spare descriptor.
+  if (borrowed == nullptr && uv_loop_init(uv_->loop) != 0) std::abort();
+  if (borrowed != nullptr) spin_again_at_ = TimePoint::max();
+  uv_idle_init(uv_->loop, &uv_->idle);
+  uv_timer_init(uv_->loop, &uv_->timer);
+  uv_async_init(uv_->loop, &uv_->wake, nullptr);
   uv_->idle.data = uv_->timer.data = this;
 }
 
 UvLoop::~UvLoop() {
-  uv_close(as_handle(&uv_->idle), nullptr);
-  uv_close(as_handle(&uv_->timer), nullptr);
-  uv_close(as_handle(&uv_->wake), nullptr);
+  const auto closed = [](uv_handle_t* handle) {
+    auto& handles = owner_of<Handles>(handle);
+    if (--handles.open == 0 && handles.is_borrowed()) delete &handles;
+  };
+  for (uv_handle_t* handle :
+       {as_handle(&uv_->idle), as_handle(&uv_->timer), as_handle(&uv_->wake)}) {
+    handle->data = uv_.get();
+    uv_close(handle, closed);
+  }
+  if (uv_->is_borrowed()) {
+    std::ignore = uv_.release();
+    return;
+  }
   for (Signal& signal : uv_->signals) uv_close(as_handle(&signal.handle), nullptr);
-  uv_run(&uv_->loop, UV_RUN_NOWAIT);  // A task that ended between turns has left a stop pending.
-  uv_run(&uv_->loop, UV_RUN_DEFAULT);
-  uv_loop_close(&uv_->loop);
+  uv_run(uv_->loop, UV_RUN_NOWAIT);  // A task that ended between turns has left a stop pending.
+  uv_run(uv_->loop, UV_RUN_DEFAULT);
+  uv_loop_close(uv_->loop);
 }
 
 void UvLoop::run(Task<> task) {
   Scope scope(*this);
   finished_ = false;
-  scope.spawn(stop_after(std::move(task), &uv_->loop, &finished_));
+  scope.spawn(stop_after(std::move(task), uv_->loop, &finished_));
   while (turn()) {
     if (!uv_->jobs.holding()) continue;
     uv_->jobs.run_held();
-    uv_update_time(&uv_->loop);
+    uv_update_time(uv_->loop);
     run_deferred();
   }
   uv_->jobs.release_held();
@@ -136,7 +156,7 @@ void UvLoop::run(Task<> task) {
 
 // What an event has set going runs at once, rather than after another poll.
 bool UvLoop::turn() {
-  uv_run(&uv_->loop, finished_ ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+  uv_run(uv_->loop, finished_ ? UV_RUN_NOWAIT : UV_RUN_ONCE);
   if (!finished_) run_deferred();
   return !finished_;
 }
@@ -149,7 +169,7 @@ void UvLoop::on_signal(int signal, std::function<void()> callback) {
   Signal& added = uv_->signals.emplace_back();
   added.callback = std::move(callback);
   added.handle.data = &added;
-  uv_signal_init(&uv_->loop, &added.handle);
+  uv_signal_init(uv_->loop, &added.handle);
   uv_signal_start(
       &added.handle, [](uv_signal_t* handle, int) { owner_of<Signal>(handle).callback(); }, signal);
 }
@@ -164,9 +184,8 @@ Task<Result<std::vector<SocketAddress>>> UvLoop::resolve(Address address) {
   }
   const auto lookup = std::make_shared<Lookup>(*this);
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  lookup->status =
-      uv_getaddrinfo(&uv_->loop, &lookup->request, Lookup::finish, address.host.c_str(),
-                     std::to_string(address.port).c_str(), &hints);
+  lookup->status = uv_getaddrinfo(uv_->loop, &lookup->request, Lookup::finish, address.host.c_str(),
+                                  std::to_string(address.port).c_str(), &hints);
   if (lookup->status == 0) {
     lookup->self = lookup;
     co_await lookup->finished.wait();
@@ -186,7 +205,7 @@ Result<std::unique_ptr<Watch>> UvLoop::watch(int fd, std::function<void()> ready
     note_event();
     ready();
   };
-  if (const int status = uv_poll_init(&uv_->loop, &state->poll, fd); status != 0) {
+  if (const int status = uv_poll_init(uv_->loop, &state->poll, fd); status != 0) {
     return fail(-status, "cannot watch a descriptor: {}", uv_strerror(status));
   }
   return std::make_unique<UvWatch>(std::move(state));

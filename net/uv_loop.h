@@ -10,12 +10,17 @@
 #include "net/loop.h"
 #include "net/scope.h"
 
+struct uv_loop_s;
+
 namespace rdmafs {
 
 /// The real Loop, on libuv.
 class UvLoop final : public Loop {
  public:
   UvLoop();
+  /// On somebody else's libuv loop, which they turn, and turn once more after this is destroyed. It
+  /// never spins there, and cannot run(), nor hear signals.
+  explicit UvLoop(uv_loop_s* borrowed);
   ~UvLoop() override;
 
   /// Turns the loop until the task has finished.

@@ -36,6 +36,8 @@ struct Counters {
   uint64_t writes = 0;
   uint64_t doorbells = 0;
   uint64_t send_completions = 0;
+  /// Sends after which a link had to wait for its peer to free a buffer.
+  uint64_t credit_stalls = 0;
   /// The only one that also falls.
   uint64_t pinned_bytes = 0;
 };

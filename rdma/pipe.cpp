@@ -41,7 +41,7 @@ void Pipe::send(Header header, std::string_view head, std::string_view payload) 
   assert(can_write() && credits_ > 0 && size <= terms_.message_bytes);
   header.head_bytes = head.size();
   header.credits = std::exchange(credits_owed_, 0);
-  --credits_;
+  if (--credits_ == 1) ++counters_.credit_stalls;
   must_greet_ = false;
 
   const std::span<char> buffer = queues_.send_buffer(next_slot()).first(size);

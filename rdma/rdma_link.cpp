@@ -56,6 +56,7 @@ class RdmaLink : public Link, public Connection::User {
   bool can_lend(size_t size) final { return arena_->can_lend(size); }
 
   [[nodiscard]] Address peer() const final { return path_.peer; }
+  [[nodiscard]] bool is_rdma() const final { return true; }
   [[nodiscard]] std::optional<RdmaDetails> rdma_details() const final { return details_; }
 
  protected:

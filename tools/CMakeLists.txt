@@ -1,10 +1,15 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+add_library(rdmafs_setup STATIC setup.cpp)
+target_link_libraries(rdmafs_setup PUBLIC rdmafs_options rdmafs_rdma)
+
+pkg_check_modules(httpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 add_library(rdmafs_tools STATIC
   cli.cpp
-  setup.cpp)
-target_link_libraries(rdmafs_tools PUBLIC rdmafs_options rdmafs_rdma PRIVATE CLI11::CLI11)
+  metrics/endpoint.cpp
+  metrics/page.cpp)
+target_link_libraries(rdmafs_tools PUBLIC rdmafs_setup PRIVATE CLI11::CLI11 PkgConfig::httpd)
 
 add_executable(rdmafs
   admin.cpp
@@ -16,6 +21,7 @@ add_executable(rdmafs
   rdmafs_main.cpp
   rescue.cpp
   status.cpp
+  top.cpp
   volume_command.cpp
   volume_edits.cpp
   volume_reports.cpp)
@@ -27,4 +33,6 @@ add_executable(rdmafs-brick brick_main.cpp)
 target_link_libraries(rdmafs-brick PRIVATE rdmafs_brick rdmafs_tools PkgConfig::systemd)
 
 install(TARGETS rdmafs rdmafs-brick)
+install(FILES metrics/alerts.yml TYPE DOC)
+add_subdirectory(library)
 add_subdirectory(packaging)

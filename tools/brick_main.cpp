@@ -14,6 +14,8 @@
 #include "net/tcp.h"
 #include "rdma/listener.h"
 #include "tools/cli.h"
+#include "tools/metrics/endpoint.h"
+#include "tools/metrics/page.h"
 #include "tools/setup.h"
 
 namespace rdmafs::tools {
@@ -41,10 +43,43 @@ std::shared_ptr<Condition> catch_stop_signals(UvLoop& loop) {
   return signalled;
 }
 
+std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
+                          const rdma::Counters& counters) {
+  const auto definition = brick.directory().definition();
+  const auto group = definition ? definition->group_of(brick.directory().id()) : std::nullopt;
+  MetricsPage page({{"volume", definition ? definition->name : ""},
+                    {"group", group ? std::to_string(*group) : ""}});
+  page.add_common(stats.served, stats, counters);
+  if (!group) return page.take();
+
+  const fs::Standing standing = brick.standing();
+  const auto gauge = [&](std::string_view name, std::string_view help, uint64_t value) {
+    page.family(name, help);
+    page.sample(static_cast<double>(value));
+  };
+  gauge("serving", "1 while this brick is the primary of its group.",
+        standing.role == fs::Role::kPrimary ? 1 : 0);
+  gauge("trouble", "1 while `rdmafs volume status` has something to say of this brick.",
+        standing.trouble.empty() ? 0 : 1);
+  if (standing.role != fs::Role::kPrimary) return page.take();
+  uint64_t left = 0;
+  for (const fs::HealProgress& heal : standing.healing) left += heal.running ? heal.items_left : 0;
+  gauge("copies", "The copies that the group is to have.", definition->copies());
+  gauge("copies_in_sync", "Those that have every change.", standing.in_sync.size());
+  gauge("heal_items_left", "Files and names that are known to need comparing.", left);
+  return page.take();
+}
+
 Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport, Key key,
                      SocketAddress address) {
   // Before listening, since whoever sees the port open may stop us at once.
   const auto stop_signal = catch_stop_signals(loop);
+
+  const MetricsEndpoint::Render render = [&] {
+    return brick_metrics(brick, loop.stats(), transport.counters());
+  };
+  const auto metrics = co_await MetricsEndpoint::open(loop, brick.options().metrics, render);
+  if (!metrics) co_return propagate(metrics);
 
   std::optional<rdma::Listener> rdma;
   const auto rdma_addresses = [&]() -> Result<std::vector<Address>> {
@@ -126,10 +161,16 @@ int brick_command(std::vector<std::string> words) {
                   "be given a volume");
   arguments.allow("--listen", listen,
                   fmt::format("HOST[:PORT] (default: every address, port {})", kDefaultPort));
+  std::string metrics;
+  arguments.allow("--metrics", metrics, "HOST:PORT at which to serve Prometheus's metrics");
   arguments.allow_options(fs::Program::kBrick);
   arguments.footer(fs::options_help(fs::Program::kBrick));
   if (const auto status = arguments.parse(std::move(words))) return *status;
   config.settings = arguments.settings();
+  const auto more =
+      fs::parse_settings(metrics.empty() ? "" : "metrics=" + metrics, fs::Program::kBrick);
+  if (!more) return complain(more.error(), kWrongUsage);
+  config.settings.insert(config.settings.end(), more->begin(), more->end());
 
   const auto address = Address::parse(listen);
   const Result<> valid = !address || config.volume.empty() ? without_value(address)

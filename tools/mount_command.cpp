@@ -10,6 +10,7 @@
 #include "rdma/transport.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
+#include "tools/metrics/endpoint.h"
 #include "tools/setup.h"
 #include "tools/status.h"
 
@@ -27,7 +28,8 @@ struct MountPlan {
 
 Task<Result<>> serve(UvLoop& loop, client::Volume& volume, MountPlan plan,
                      std::function<void()> mounted) {
-  client::fuse::Mount mount(loop, volume, [&] { return status_json(volume, plan.mountpoint); });
+  client::fuse::Mount mount(loop, volume,
+                            [&] { return status_json(volume, loop.stats(), plan.mountpoint); });
   for (const int signal : {SIGTERM, SIGINT, SIGHUP})
     loop.on_signal(signal, [&mount] { mount.end(); });
   auto opened = co_await mount.open(plan.source, plan.mountpoint);
@@ -71,12 +73,7 @@ Result<> run(const MountPlan& plan) {
 
   TcpDialer tcp(loop);
   std::optional<rdma::Transport> rdma;
-  const auto dial_rdma = [&](const fs::Options& options) {
-    if (!rdma) rdma.emplace(loop, rdma_config(options));
-    rdma->reconfigure(rdma_config(options));
-    return &*rdma;
-  };
-  const fs::Network network{tcp, std::move(*key), dial_rdma};
+  const fs::Network network{tcp, std::move(*key), rdma_on_demand(loop, rdma)};
   std::optional<client::Volume> volume;
   Result<> served;
   for (const TimePoint begun = loop.now();; early.clear()) {
@@ -87,7 +84,12 @@ Result<> run(const MountPlan& plan) {
     std::ignore = loop.run(volume->close());  // Nothing has been written.
     loop.run(sleep_for(loop, 500ms));
   }
-  if (served) served = loop.run(serve(loop, *volume, plan, mounted));
+  if (served) {
+    const auto metrics = loop.run(MetricsEndpoint::open(loop, own.metrics, [&] {
+      return mount_metrics(*volume, loop.stats(), rdma ? rdma->counters() : rdma::Counters());
+    }));
+    served = metrics ? loop.run(serve(loop, *volume, plan, mounted)) : propagate(metrics);
+  }
   const Result<> closed = loop.run(volume->close());
   if (!closed && plan.ready) loop.log().error("{}", closed.error().text());
   if (rdma) loop.run(rdma->drain());

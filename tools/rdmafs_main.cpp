@@ -20,6 +20,7 @@ int keygen_command(Words words) {
 
 constexpr std::array kCommands{
     Command{"status", "Show which link each mount uses, and why", status_command},
+    Command{"top", "Watch a mount's rates, latencies and links", top_command},
     Command{"doctor", "Check this host's RDMA, and the way to a volume", doctor_command},
     Command{"bench", "Measure each link to a volume", bench_command},
     Command{"volume", "Make, show and change volumes", volume_command},

@@ -41,4 +41,13 @@ rdma::Config rdma_config(const fs::Options& options) {
           .memory_limit_bytes = options.rdma_memory_limit_bytes};
 }
 
+std::function<Dialer*(const fs::Options&)> rdma_on_demand(
+    Loop& loop, std::optional<rdma::Transport>& transport) {
+  return [&](const fs::Options& options) {
+    if (!transport) transport.emplace(loop, rdma_config(options));
+    transport->reconfigure(rdma_config(options));
+    return &*transport;
+  };
+}
+
 }  // namespace rdmafs::tools

@@ -2,9 +2,9 @@
 
 #include "fs/options.h"
 #include "net/log.h"
-#include "rdma/config.h"
+#include "rdma/transport.h"
 
-// What both long-running programs do before they serve.
+// What the programs and the library do before they serve.
 
 namespace rdmafs::tools {
 
@@ -15,5 +15,9 @@ void prepare_process();
 Result<Log::Sink> open_log(const fs::Options& options);
 
 rdma::Config rdma_config(const fs::Options& options);
+
+/// For fs::Network. It makes the transport when it is first wanted, and keeps it to the options.
+std::function<Dialer*(const fs::Options&)> rdma_on_demand(
+    Loop& loop, std::optional<rdma::Transport>& transport);
 
 }  // namespace rdmafs::tools

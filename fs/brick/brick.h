@@ -37,6 +37,7 @@ class Brick final : public Service {
   [[nodiscard]] const BrickDirectory& directory() const { return *store_->directory; }
   /// Its own, and over those the volume's.
   [[nodiscard]] const Options& options() const { return options_; }
+  [[nodiscard]] Standing standing() const;
 
   Result<std::string> greet(const Join& join) override;
   void attached(Peer& peer) override;
@@ -61,7 +62,6 @@ class Brick final : public Service {
   void end_serving();
   void announce();
   [[nodiscard]] Greeting greeting() const;
-  [[nodiscard]] Standing standing() const;
 
   Loop& loop_;
   const Network& network_;

@@ -98,7 +98,10 @@ Task<Result<Packed>> FileService::serve_as(Peer& peer, PackedRequest packed) {
     if (request.reply_capacity() > packed.reply_capacity) co_return malformed();
   }
   const Rpc rpc;
+  Loop& loop = keeper_.loop();
+  const TimePoint begun = loop.now();
   const auto reply = co_await handle(rpc, caller, std::move(request));
+  loop.stats().served[Rpc::kName].add(loop.now() - begun, !reply);
   janitor_.nudge();
   if (!reply) co_return propagate(reply);
   co_return pack(*reply);

@@ -10,13 +10,14 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "-${elsewhere}"
     cost_test.cpp
     data_test.cpp
     durability_test.cpp
+    library_test.cpp
     lock_test.cpp
     model_test.cpp
     name_test.cpp
     restart_test.cpp
     scale_test.cpp
     sharing_test.cpp
-  LIBRARIES rdmafs_cluster)
+  LIBRARIES librdmafs rdmafs_cluster)
 
 # What holds for one brick holds for any volume.
 set(any_volume "Model.*:Data.*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")

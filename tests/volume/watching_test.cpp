@@ -1,0 +1,88 @@
+// Metrics, alerts, `rdmafs top` and logs.
+
+#include "tests/volume/volume_test.h"
+
+namespace rdmafs::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using Watching = ReplicaTest;
+
+/// Fails unless promtool accepts the page.
+std::string scrape(const std::string& address) {
+  return sh(fmt::format(
+      "curl -sf --noproxy '*' http://{}/metrics >page; promtool check metrics <page; cat page",
+      address));
+}
+
+TEST_F(Watching, AMountAndABrickServeMetricsWhenAsked) {
+  const std::string first = add_brick("brick", "--metrics 127.0.0.1:9001").address();
+  sh(fmt::format("rdmafs volume create vol replica 2 {} {} --etcd {} --key-file key", first,
+                 add_brick("brick1", "").address(), etcd().urls()));
+  add_mount("a", "metrics=127.0.0.1:9002");
+  write_file("a/file", random_bytes(3 * kMiB));
+
+  const std::string mount = scrape("127.0.0.1:9002");
+  EXPECT_THAT(mount,
+              ContainsRegex("rdmafs_request_duration_seconds_count.*request=\"create\"} 1\n"));
+  EXPECT_THAT(
+      mount,
+      ContainsRegex(
+          "rdmafs_link_bytes_total[^\n]*link=\"tcp\",direction=\"sent\"} 31457[0-9][0-9]\n"));
+  EXPECT_THAT(mount, ContainsRegex("rdmafs_rdma_fallbacks_total[^\n]*reason=\"[a-z_]+\"} [1-9]"));
+  EXPECT_THAT(mount, ContainsRegex("rdmafs_brick_link_degraded[^\n]*} 1\n"));
+  EXPECT_THAT(scrape("127.0.0.1:9001"),
+              ContainsRegex("request=\"create\"} 1\n.*rdmafs_copies_in_sync[^\n]*} 2"));
+  brick(1).stop();
+  EXPECT_THAT(scrape("127.0.0.1:9001"), ContainsRegex("rdmafs_copies_in_sync[^\n]*} 1"));
+
+  const Outcome taken =
+      run("mkdir b; rdmafs " + volume() + " b -o key-file=key,metrics=127.0.0.1:9002");
+  EXPECT_EQ(taken.status, 1);
+  EXPECT_THAT(taken.err,
+              HasSubstr("cannot serve metrics on 127.0.0.1:9002: Address already in use"));
+}
+
+TEST_F(Watching, TheAlertFiresOnTcpOnlyWhereRdmaIsWanted) {
+  write_file("cases.yml", "rule_files: [" RDMAFS_SOURCE_DIR R"(/tools/metrics/alerts.yml]
+tests:
+  - input_series:
+      - {series: 'rdmafs_brick_link{instance="a",brick="s",link="tcp"}', values: 1x10}
+      - {series: 'rdmafs_brick_link_degraded{instance="a",brick="s"}', values: 1x10}
+      - {series: 'rdmafs_brick_link{instance="b",brick="s",link="tcp"}', values: 1x10}
+      - {series: 'rdmafs_brick_link_degraded{instance="b",brick="s"}', values: 0x10}
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: RdmafsOnTcp
+        exp_alerts:
+          - exp_labels: {instance: a, brick: s, link: tcp}
+            exp_annotations:
+              summary: a is on TCP to s, but should be on RDMA
+              description: Run `rdmafs status` on that host for the reason.
+)");
+  const Outcome tested = run("promtool test rules cases.yml");
+  EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
+}
+
+TEST_F(Watching, TopShowsWhatAMountIsDoing) {
+  start({1, 1});
+  const Process busy("while :; do echo x >>a/log; done", "out", "out");
+  const std::string screen = sh("rdmafs top a --once");
+  EXPECT_THAT(screen, ContainsRegex(brick().address() + " +tcp +[1-9]"));
+  EXPECT_THAT(screen, ContainsRegex("append +[1-9][0-9]* +0 +[0-9.]+ [mu]?s"));
+  EXPECT_EQ(run("rdmafs top .").status, 1);
+}
+
+TEST_F(Watching, ALogHoldsBackRepeats) {
+  add_brick("brick", "--volume vol");
+  sh("mkdir brick/other");
+  mount_local("-t tmpfs tmpfs", "brick/other");
+  const Mount& mount = add_mount("a");
+  for (int n = 0; n < 50; ++n) ASSERT_FALSE(exists("a/other"));
+  EXPECT_EQ(sh("grep -c 'another filesystem' a.log"), "3") << mount.log();
+}
+
+}  // namespace
+}  // namespace rdmafs::test

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "client/paths.h"
+#include "net/tcp.h"
+#include "rdma/transport.h"
+
+namespace rdmafs::library {
+
+/// A volume on somebody else's loop. It runs tasks, and reports on each from the top of the loop,
+/// where the callback may do anything.
+class Client : Immovable {
+ public:
+  using Outcome = Result<int64_t>;
+  using Callback = std::function<void(int64_t result)>;
+
+  explicit Client(uv_loop_s* loop);
+
+  Task<Outcome> connect(std::string address, std::string options);
+  /// Waits for the other tasks. Once `closed` has been called, this may be destroyed, though not
+  /// from inside that call.
+  void disconnect(Callback closed);
+
+  /// Fails with ENOTCONN, without calling `start`, unless the volume is connected.
+  void run(const std::function<Task<Outcome>(client::Volume&)>& start, Callback done);
+  void run(Task<Outcome> task, Callback done);
+
+  Loop& loop() { return loop_; }
+  Buffer allocate(size_t size) {
+    return connected_ ? volume_->allocate(size) : Buffer::allocate(size);
+  }
+  [[nodiscard]] const std::string& last_error() const { return last_error_; }
+
+  /// For what must go before the volume does.
+  std::set<std::shared_ptr<void>> held;
+
+ private:
+  Task<> finish(Task<Outcome> task, Callback done);
+  Task<> close(Callback closed);
+  void post(Outcome outcome, Callback done);
+  void deliver();
+
+  UvLoop loop_;
+  TcpDialer tcp_;
+  std::optional<rdma::Transport> rdma_;
+  std::optional<fs::Network> network_;
+  std::optional<client::Volume> volume_;
+  bool connected_ = false;
+  std::string last_error_;
+  std::deque<std::pair<Outcome, Callback>> outcomes_;
+  Deferred delivery_;
+  Scope calls_;
+  Scope closing_;
+};
+
+}  // namespace rdmafs::library

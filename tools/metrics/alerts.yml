@@ -1,0 +1,44 @@
+# Example alerts for Prometheus. Name this file under rule_files.
+groups:
+  - name: rdmafs
+    rules:
+      - alert: RdmafsOnTcp
+        expr: rdmafs_brick_link{link="tcp"} == 1 and ignoring (link) rdmafs_brick_link_degraded == 1
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} is on TCP to {{ $labels.brick }}, but should be on RDMA"
+          description: Run `rdmafs status` on that host for the reason.
+
+      - alert: RdmafsRdmaFlaps
+        expr: increase(rdmafs_rdma_fallbacks_total{reason="link_lost"}[15m]) > 3
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing RDMA links"
+          description: Look for lost packets with `rdma statistic`.
+
+      - alert: RdmafsBrickDown
+        expr: rdmafs_brick_link{link="down"} == 1
+        for: 1m
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach {{ $labels.brick }}"
+
+      - alert: RdmafsCopyOutOfSync
+        expr: rdmafs_copies_in_sync < rdmafs_copies
+        for: 10m
+        annotations:
+          summary: "Group {{ $labels.group }} of {{ $labels.volume }} lacks a copy"
+          description: See `rdmafs volume heal`.
+
+      - alert: RdmafsNoPrimary
+        expr: max by (volume, group) (rdmafs_serving) == 0
+        for: 30s
+        annotations:
+          summary: "No brick serves group {{ $labels.group }} of {{ $labels.volume }}"
+          description: See `rdmafs volume status`.
+
+      - alert: RdmafsSlowRequests
+        expr: >
+          histogram_quantile(0.99,
+            sum by (instance, le) (rate(rdmafs_request_duration_seconds_bucket{request!="sync"}[5m]))) > 1
+        for: 10m
+        annotations:
+          summary: "One in a hundred requests of {{ $labels.instance }} takes over a second"
