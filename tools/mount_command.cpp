@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <mntent.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -42,12 +43,21 @@ Task<Result<>> serve(UvLoop& loop, client::Volume& volume, MountPlan plan,
   co_return opened;
 }
 
+/// FUSE's mount helper drops that option on its way here, so it is looked up at its source too.
+bool is_netdev(const MountPlan& plan) {
+  if (std::ranges::count(plan.settings, "_netdev", &fs::Setting::name) != 0) return true;
+  const std::unique_ptr<FILE, int (*)(FILE*)> fstab(::setmntent(_PATH_MNTTAB, "re"), ::endmntent);
+  while (const mntent* line = fstab ? ::getmntent(fstab.get()) : nullptr) {
+    if (line->mnt_fsname == plan.source && ::hasmntopt(line, "_netdev") != nullptr) return true;
+  }
+  return false;
+}
+
 /// With _netdev, a brick may still be booting. systemd gives a mount 90 seconds.
 bool is_worth_retrying(const MountPlan& plan, int code, Duration waited) {
   constexpr std::array kAway{ECONNREFUSED, ECONNRESET,  EHOSTDOWN,
                              EHOSTUNREACH, ENETUNREACH, ETIMEDOUT};
-  return waited < 80s && std::ranges::count(kAway, code) != 0 &&
-         std::ranges::count(plan.settings, "_netdev", &fs::Setting::name) != 0;
+  return waited < 80s && std::ranges::count(kAway, code) != 0 && is_netdev(plan);
 }
 
 Result<> run(const MountPlan& plan) {

@@ -186,7 +186,7 @@ Mount& ClusterTest::add_mount(const std::string& name, const std::string& option
 }
 
 void ClusterTest::mount_local(const std::string& arguments, const std::string& point) {
-  sh(fmt::format("mkdir -p {1}; mount {0} {1}", arguments, point));
+  sh(fmt::format("[ -e {1} ] || mkdir -p {1}; mount {0} {1}", arguments, point));
   local_mounts_.push_back(point);
 }
 

@@ -80,7 +80,7 @@ TEST_F(Watching, ALogHoldsBackRepeats) {
   sh("mkdir brick/other");
   mount_local("-t tmpfs tmpfs", "brick/other");
   const Mount& mount = add_mount("a");
-  for (int n = 0; n < 50; ++n) ASSERT_FALSE(exists("a/other"));
+  for (int n = 0; n < 50; ++n) ASSERT_EQ(errno_from([] { stat_of("a/other"); }), EXDEV);
   EXPECT_EQ(sh("grep -c 'another filesystem' a.log"), "3") << mount.log();
 }
 

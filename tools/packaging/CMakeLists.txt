@@ -21,5 +21,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3, ibverbs-providers")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS rdma-core) # It loads the drivers at boot.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "etcd-server, libuv1-dev")
 include(CPack)
