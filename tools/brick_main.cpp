@@ -104,6 +104,7 @@ Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport,
         brick.directory().path(), where);
   }
   brick.directory().warn_if_exposed(log);
+  brick.directory().warn_of_ignored_options(log);
   rdma.emplace(transport, address, server);
   if (brick.options().transport == fs::Transport::kRdma) {
     const auto addresses = rdma->addresses();

@@ -221,6 +221,16 @@ Result<Fd> BrickDirectory::open_private(const std::string& name) const {
   return make_directory(private_directory(), name);
 }
 
+void BrickDirectory::warn_of_ignored_options(const Log& log) const {
+  const auto volume = definition();
+  if (!volume) return;
+  for (const Setting& setting : volume->settings) {
+    const auto understood = parse_volume_setting(setting.name, setting.value);
+    if (!understood)
+      log.warn("ignoring a line of {}: {}", kDefinitionFile, understood.error().text());
+  }
+}
+
 void BrickDirectory::warn_if_exposed(const Log& log) const {
   struct statvfs filesystem{};
   constexpr unsigned kHarmless = ST_NOSUID | ST_NODEV;

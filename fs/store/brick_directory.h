@@ -46,6 +46,8 @@ class BrickDirectory : Immovable {
 
   /// Clients can store set-id programs and device nodes. Warns if local users could use them.
   void warn_if_exposed(const Log& log) const;
+  /// They are no error, since a later release may have set them.
+  void warn_of_ignored_options(const Log& log) const;
 
  private:
   Result<> claim(const std::string& path);

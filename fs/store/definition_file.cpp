@@ -2,7 +2,10 @@
 
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <sstream>
+
+#include "fs/option_table.h"
 
 #include "net/key.h"
 
@@ -20,7 +23,40 @@ Result<toml::table> parse_toml(std::string_view text) {
   }
 }
 
-std::string text_at(TomlNode node) { return node.value_or(std::string()); }
+struct TomlKey {
+  std::string_view name;
+  toml::node_type type = toml::node_type::string;
+};
+
+const char* type_text(toml::node_type type) {
+  if (type == toml::node_type::string) return "text in quotes";
+  return type == toml::node_type::array ? "a list" : "a whole number";
+}
+
+/// So that a slip of the hand is not taken for a value that was left out.
+Result<> check_keys(TomlNode node, std::initializer_list<TomlKey> known) {
+  if (!node.is_table()) {
+    return fail(EINVAL, "line {}: a table belongs here", node.node()->source().begin.line);
+  }
+  for (const auto& [name, value] : *node.as_table()) {
+    const auto line = value.source().begin.line;
+    const auto* key = std::ranges::find(known, folded(name.str()), &TomlKey::name);
+    if (key == known.end()) {
+      return fail(EINVAL, "line {}: '{}' does not belong here; mend its spelling, or remove it",
+                  line, printable(name.str()));
+    }
+    if (key->name != name.str())
+      return fail(EINVAL, "line {}: write {} in lower case", line, key->name);
+    if (key->type != value.type()) {
+      return fail(EINVAL, "line {}: {} must be {}", line, key->name, type_text(key->type));
+    }
+  }
+  return {};
+}
+
+std::string text_at(TomlNode node) {
+  return std::string(trimmed(node.value_or(std::string_view())));
+}
 
 std::vector<TomlNode> items_at(TomlNode node) {
   std::vector<TomlNode> items;
@@ -29,8 +65,14 @@ std::vector<TomlNode> items_at(TomlNode node) {
 }
 
 Result<Group> parse_group(TomlNode node) {
-  Group group{.founder = token_from_hex(text_at(node["founder"])).value_or(Token())};
+  const auto spelled = check_keys(node, {{"founder"}, {"bricks", toml::node_type::array}});
+  if (!spelled) return propagate(spelled);
+  const auto founder = token_from_hex(text_at(node["founder"]));
+  if (!founder)
+    return fail(EINVAL, "a group lacks a proper founder; restore the file from another brick");
+  Group group{.founder = *founder};
   for (const TomlNode brick : items_at(node["bricks"])) {
+    if (auto known = check_keys(brick, {{"id"}, {"address"}}); !known) return propagate(known);
     const auto id = token_from_hex(text_at(brick["id"]));
     if (!id) return fail(EINVAL, "a brick lacks a proper id; restore the file from another brick");
     const auto address =
@@ -52,6 +94,8 @@ Result<Token> parse_identity(std::string_view toml) {
                 "the brick has format {}, newer than this release's {}; upgrade rdmafs", *format,
                 kDiskFormat);
   }
+  const auto spelled = check_keys(TomlNode(*table), {{"format", toml::node_type::integer}, {"id"}});
+  if (!spelled) return propagate(spelled);
   const auto id = token_from_hex(text_at((*table)["id"]));
   if (format < 1 || !id) {
     return fail(EINVAL, "it lacks a proper format or id; restore it from a backup");
@@ -67,6 +111,14 @@ Result<Definition> parse_definition(std::string_view toml) {
   const auto table = parse_toml(toml);
   if (!table) return propagate(table);
   const TomlNode top(*table);
+  using enum toml::node_type;
+  const auto spelled = check_keys(top, {{"id"},
+                                        {"name"},
+                                        {"version", integer},
+                                        {"etcd", array},
+                                        {"options", array},
+                                        {"groups", array}});
+  if (!spelled) return propagate(spelled);
   const auto id = token_from_hex(text_at(top["id"]));
   if (!id) return fail(EINVAL, "it lacks a proper id; restore it from another brick or a backup");
   Definition definition{*id, text_at(top["name"]), top["version"].value_or(uint64_t{0})};
@@ -76,6 +128,7 @@ Result<Definition> parse_definition(std::string_view toml) {
     definition.groups.push_back(std::move(*group));
   }
   for (const TomlNode option : items_at(top["options"])) {
+    if (auto known = check_keys(option, {{"name"}, {"value"}}); !known) return propagate(known);
     definition.settings.push_back({text_at(option["name"]), text_at(option["value"])});
   }
   for (const TomlNode url : items_at(top["etcd"])) definition.etcd.push_back(text_at(url));

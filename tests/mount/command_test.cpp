@@ -124,8 +124,10 @@ TEST_F(Commands, AnFstabLineFromGlusterfsMounts) {
 
 TEST_F(Commands, WithNetdevAMountWaitsForItsBrickButNotForTheRightKey) {
   sh("mkdir early; rdmafs keygen other");
-  Process mounting("mount -t fuse.rdmafs -o _netdev,key-file=key " + volume() + " early", "out",
-                   "out");
+  write_file("fstab", fmt::format("{} {}/case/early fuse.rdmafs _netdev,key-file=key 0 0\n",
+                                  volume(), sandbox_folder()));
+  mount_local("--bind fstab", "/etc/fstab");
+  Process mounting("mount -a", "out", "out");
   EXPECT_EQ(mounting.wait(1s), std::nullopt) << read_file("out");
   add_brick();
   ASSERT_EQ(mounting.wait(), 0) << read_file("out");
@@ -253,6 +255,38 @@ TEST_F(Commands, ABrickRefusesANewerFormatAndLeavesItAlone) {
   sh("sed -i 's/^format = .*/format = 999/' brick/.rdmafs/brick.toml; cp -a brick before");
   expect_refusal(brick().command(), kFailure, remedied("999"));
   sh("diff -r before brick");
+}
+
+TEST_F(Commands, FilesThatAnotherEditorSavedMeanTheSame) {
+  add_brick();
+  sh("rdmafs volume set " + volume() + " transport tcp --key-file key");
+  brick().stop();
+  sh(R"(sed -i '1s/^/\xef\xbb\xbf/; s/tcp/ TCP /; s/ = /\t=  /; s/$/ \r/' brick/.rdmafs/*.toml
+        printf '\357\273\277 %s\r\n' $(cat key) >saved; printf %s $(cat key) >bare)");
+  brick().start();
+  EXPECT_EQ(add_mount("a", "key-file=saved").status(".bricks[0].fallback_reason"), "null");
+  EXPECT_EQ(add_mount("b", "key-file=bare").status(".volume"), "vol");
+}
+
+TEST_F(Commands, ASlipInAVolumeFileIsNamed) {
+  add_brick();
+  sh("rdmafs volume set " + volume() + " transport tcp --key-file key");
+  brick().stop();
+  sh("cp brick/.rdmafs/volume.toml good");
+  const auto edit = [](const std::string& script) {
+    sh(fmt::format("sed '{}' good >brick/.rdmafs/volume.toml", script));
+  };
+  for (const auto& [script, cause] :
+       {std::pair("s/options/Options/", "write options in lower case"),
+        std::pair("s/value/valeu/", "'valeu' does not belong here"),
+        std::pair("s/value = .*/value = 1/", "value must be text in quotes")}) {
+    edit(script);
+    expect_refusal(brick().command(), kFailure, fmt::format("volume.toml: line [0-9]+: {}", cause));
+  }
+  edit("s/transport/transprot/");
+  brick().start();
+  add_mount("a");
+  EXPECT_THAT(brick().log(), ContainsRegex("ignoring.*did you mean transport"));
 }
 
 }  // namespace
