@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "fs/options.h"
+#include "net/text.h"
 
 namespace rdmafs::fs {
 
@@ -40,8 +41,7 @@ struct Option {
 /// Every option. Parsing, help and the reference page all derive from this.
 std::span<const Option> option_table();
 
-/// Without the spaces, line ends and byte-order mark that come along with pasted text.
-std::string_view trimmed(std::string_view text);
+using rdmafs::trimmed;
 
 /// In lower case, with - for _: the form in which names and keywords are compared.
 std::string folded(std::string_view text);

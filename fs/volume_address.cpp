@@ -4,7 +4,7 @@
 #include <cctype>
 #include <climits>
 
-#include "fs/option_table.h"
+#include "net/text.h"
 
 namespace rdmafs::fs {
 namespace {

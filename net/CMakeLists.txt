@@ -27,6 +27,7 @@ add_library(rdmafs_net STATIC
   small_file.cpp
   tcp.cpp
   tcp_link.cpp
+  text.cpp
   turns.cpp
   understudy.cpp
   uv_jobs.cpp

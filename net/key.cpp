@@ -9,20 +9,13 @@
 #include <cstdlib>
 
 #include "net/small_file.h"
+#include "net/text.h"
 
 namespace rdmafs {
 namespace {
 
 constexpr size_t kShortestSecret = 16;
 constexpr size_t kLargestKeyFile = 4096;
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr std::string_view kSpace = " \t\r\n";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 }  // namespace
 
@@ -34,7 +27,7 @@ Result<Key> Key::load(const std::string& path) {
                     ? "run as a user who may read it, or name a copy with --key-file"
                     : "copy the brick's key there, or name another file with --key-file");
   }
-  const std::string_view secret = trim(*text);
+  const std::string_view secret = trimmed(*text);
   if (secret.size() < kShortestSecret) {
     return fail(EINVAL,
                 "the key in {} is shorter than {} characters; copy the brick's key again, or make "

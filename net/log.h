@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "net/result.h"
+#include "net/text.h"
 
 namespace rdmafs {
 
@@ -53,9 +54,5 @@ class Log {
 Log::Sink stderr_sink();
 Log::Sink syslog_sink(const std::string& program);
 Result<Log::Sink> file_sink(const std::string& path);
-
-/// Escapes control characters, so that a file name or a peer's text stays on its line and cannot
-/// drive a terminal.
-std::string printable(std::string_view text);
 
 }  // namespace rdmafs
