@@ -33,7 +33,10 @@ Task<> Server::vet(LinkPtr link) {
     const auto found = sessions_.find((*join)->client);
     if (found != sessions_.end()) found->second.session->attach_tcp(std::move(link));
   } else {
-    log_refusal(link->peer(), join ? join->error() : Error{ETIMEDOUT, "it did not prove the key"});
+    if (refusal_log_.admit(loop_.now())) {
+      loop_.log().warn("refused {}: {}", link->peer().text(),
+                       join ? join->error().text() : "it did not prove the key");
+    }
     co_await sleep_for(loop_, kLinger);
   }
   strangers_.erase(arrival);
@@ -98,13 +101,6 @@ Task<> Server::stop() {
   strangers_.clear();
   tickets_.clear();
   sessions_.clear();
-}
-
-// Anybody who can reach the port can cause these, so they get one line a second at most.
-void Server::log_refusal(const Address& peer, const Error& error) {
-  if (last_refusal_logged_ && loop_.now() - *last_refusal_logged_ < 1s) return;
-  last_refusal_logged_ = loop_.now();
-  loop_.log().warn("refused {}: {}", peer.text(), error.text());
 }
 
 }  // namespace rdmafs

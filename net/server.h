@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "net/server_session.h"
+#include "net/throttle.h"
 
 namespace rdmafs {
 
@@ -46,7 +47,6 @@ class Server final : public TicketOffice {
   Result<Welcome> admit(const Join& join);
   Task<> host(Token client, std::shared_ptr<ServerSession> session);
   RdmaOffer make_offer(const Token& client);
-  void log_refusal(const Address& peer, const Error& error);
 
   Loop& loop_;
   Service& service_;
@@ -57,7 +57,7 @@ class Server final : public TicketOffice {
   std::map<Token, Token> tickets_;       // To client.
   std::map<uint64_t, Link*> strangers_;  // By order of arrival.
   uint64_t arrivals_ = 0;
-  std::optional<TimePoint> last_refusal_logged_;
+  Throttle refusal_log_{1s};  // Anybody who can reach the port can cause a refusal.
   bool stopping_ = false;
   Scope tasks_;
 };

@@ -67,13 +67,10 @@ Result<std::vector<Address>> Listener::addresses() {
   std::vector<std::string> hosts;
   for (const SocketAddress& candidate : candidates()) hosts.push_back(candidate.numeric().host);
   std::erase_if(ids_, [&](auto& entry) { return std::ranges::count(hosts, entry.first) == 0; });
-  // Examining the host opens every device, which is too slow to do for each client.
-  const TimePoint now = context_.loop().now();
-  if (ids_.empty() && (!host_checked_ || now - *host_checked_ >= 1s)) {
-    host_ = context_.check_host();
-    host_checked_ = now;
+  if (ids_.empty()) {
+    if (host_check_.admit(context_.loop().now())) host_verdict_ = context_.check_host();
+    if (!host_verdict_) return propagate(host_verdict_);
   }
-  if (ids_.empty() && !host_) return propagate(host_);
 
   std::vector<Address> open;
   std::optional<Error> trouble;
@@ -149,11 +146,9 @@ void Listener::admit(CmEvent& request) {
   office_.redeem(client->ticket, std::move(*link));
 }
 
-// Anybody on the fabric can cause these, so they get one line a second at most.
 void Listener::log_refusal(const Error& error) {
   Loop& loop = context_.loop();
-  if (last_refusal_logged_ && loop.now() - *last_refusal_logged_ < 1s) return;
-  last_refusal_logged_ = loop.now();
+  if (!refusal_log_.admit(loop.now())) return;
   loop.log().warn("refused an RDMA connection: {}", error.text());
 }
 

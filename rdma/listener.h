@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "net/link.h"
+#include "net/throttle.h"
 #include "rdma/transport.h"
 
 namespace rdmafs::rdma {
@@ -37,9 +38,9 @@ class Listener : Immovable {
   const SocketAddress where_;
   TicketOffice& office_;
   std::map<std::string, std::unique_ptr<CmId>> ids_;  // By host address.
-  Result<> host_;
-  std::optional<TimePoint> host_checked_;
-  std::optional<TimePoint> last_refusal_logged_;
+  Result<> host_verdict_;
+  Throttle host_check_{1s};   // It opens every device, which is too slow to do for each client.
+  Throttle refusal_log_{1s};  // Anybody on the fabric can cause a refusal.
 };
 
 }  // namespace rdmafs::rdma
