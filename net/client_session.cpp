@@ -55,6 +55,20 @@ std::string_view fallback_reason(int code) {
   return is_wrong_way(code) || code == ENETDOWN ? "no_route" : "other";
 }
 
+/// Dials one address from an offer and runs every probe on the link, allowing `limit` for each
+/// step.
+Task<Result<LinkPtr>> dial_and_probe(Loop& loop, Dialer& rdma, Address address, Token ticket,
+                                     Duration limit) {
+  auto link = co_await rdma.dial(address, ticket, limit);
+  if (!link) co_return link;
+  static constexpr std::array kProbes{Probe::kSmallSend, Probe::kLargeRead, Probe::kLargeWrite};
+  for (const Probe kind : kProbes) {
+    auto passed = co_await probe(loop, **link, kind, limit);
+    if (!passed) co_return propagate(passed);
+  }
+  co_return link;
+}
+
 }  // namespace
 
 ClientSession::ClientSession(Loop& loop, Dialer& tcp, Address address, Key key, Join join,
@@ -330,18 +344,6 @@ Task<Result<RdmaOffer>> ClientSession::ask_for_offer() {
   if (tcp_.link) tcp_.link->send(notice_frame(RdmaWanted{++offers_asked_}));
   while (!offer_ && tcp_.link && loop_.now() < deadline) co_await changed_.wait_until(deadline);
   co_return offer_ ? check_offer(std::move(*offer_)) : no_offer();
-}
-
-Task<Result<LinkPtr>> dial_and_probe(Loop& loop, Dialer& rdma, Address address, Token ticket,
-                                     Duration limit) {
-  auto link = co_await rdma.dial(address, ticket, limit);
-  if (!link) co_return link;
-  static constexpr std::array kProbes{Probe::kSmallSend, Probe::kLargeRead, Probe::kLargeWrite};
-  for (const Probe kind : kProbes) {
-    auto passed = co_await probe(loop, **link, kind, limit);
-    if (!passed) co_return propagate(passed);
-  }
-  co_return link;
 }
 
 }  // namespace rdmafs

@@ -134,9 +134,4 @@ class ClientSession : Immovable {
   Scope rdma_task_;
 };
 
-/// Dials one address from an offer and runs every probe on the link, allowing `limit` for each
-/// step.
-Task<Result<LinkPtr>> dial_and_probe(Loop& loop, Dialer& rdma, Address address, Token ticket,
-                                     Duration limit);
-
 }  // namespace rdmafs

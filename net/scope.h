@@ -2,8 +2,8 @@
 
 #include <coroutine>
 #include <optional>
-
 #include <vector>
+
 #include "net/result.h"
 #include "net/wait.h"
 

@@ -24,8 +24,8 @@ Owner& owner_of(Handle* handle) {
   return *static_cast<Owner*>(handle->data);
 }
 
-// libuv uses a handle or a request until it calls back one last time. So in each class below, that
-// part lives in a State of its own, which the last callback frees.
+// libuv uses a handle or a request until it calls back one last time. So it is that callback which
+// frees a watch's State, and lets go of a Lookup.
 
 class UvWatch final : public Watch {
  public:

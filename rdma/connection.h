@@ -17,7 +17,7 @@ class Connection : Immovable {
   /// to give up, or never do so.
   static constexpr Duration kStallLimit = 3s;
 
-  class User : public Pipe::Listener {
+  class User : public Pipe::Observer {
    public:
     /// Hand the pipe what it has room for.
     virtual void fill(Pipe& pipe) = 0;

@@ -31,12 +31,12 @@ class Context : Immovable {
   Result<> tune(CmId& id) const;
   ConnectionPtr adopt(std::unique_ptr<CmId> id, Role role, Address peer);
 
-  /// The nearest to `wanted` that the device and the memory allow, or why not and what to tell a
-  /// client about that.
+  /// Why a connection gets no queues, and what to tell a client about that.
   struct Shortage {
     Error error;
     Refusal refusal = Refusal::kAdapter;
   };
+  /// The nearest to `wanted` that the device and the memory allow.
   tl::expected<std::unique_ptr<Queues>, Shortage> open_queues(CmId& id, const Path& path, Role role,
                                                               const Sizes& wanted);
 

@@ -148,8 +148,8 @@ Result<> Pipe::for_each_completion(const auto& handle) {
   return verdict;
 }
 
-Result<> Pipe::poll(Listener& listener) {
-  return for_each_completion([&](const ibv_wc& each) { return complete(each, listener); });
+Result<> Pipe::poll(Observer& observer) {
+  return for_each_completion([&](const ibv_wc& each) { return complete(each, observer); });
 }
 
 bool Pipe::drain() {
@@ -157,21 +157,21 @@ bool Pipe::drain() {
   return !polled || (open_receives_ == 0 && completed_ >= signalled_);
 }
 
-Result<> Pipe::complete(const ibv_wc& completion, Listener& listener) {
+Result<> Pipe::complete(const ibv_wc& completion, Observer& observer) {
   // Flushed work does not say why. The completion or the event that does may still be on its way.
   flushed_ |= completion.status == IBV_WC_WR_FLUSH_ERR;
   if (completion.status == IBV_WC_WR_FLUSH_ERR) return {};
   if (completion.status != IBV_WC_SUCCESS)
     return fail(explain_completion(path_, completion.status));
   if ((completion.wr_id & kReceiveBit) != 0) {
-    return receive(completion.wr_id & ~kReceiveBit, completion.byte_len, listener);
+    return receive(completion.wr_id & ~kReceiveBit, completion.byte_len, observer);
   }
   ++counters_.send_completions;
-  retire(listener);
+  retire(observer);
   return {};
 }
 
-Result<> Pipe::receive(size_t index, size_t size, Listener& listener) {
+Result<> Pipe::receive(size_t index, size_t size, Observer& observer) {
   const auto message = Message::parse({queues_.recv_buffer(index).data(), size});
   if (!message) return fail(explain_violation(path_, "a malformed message"));
   credits_ += message->header.credits;
@@ -180,19 +180,19 @@ Result<> Pipe::receive(size_t index, size_t size, Listener& listener) {
   }
   may_speak_ = true;
   emptied_.push_back(index);
-  listener.message_arrived(*message);
+  observer.message_arrived(*message);
   return {};
 }
 
-void Pipe::retire(Listener& listener) {
+void Pipe::retire(Observer& observer) {
   while (first_posted_ < completed_ && !posted_.empty()) {
     const ibv_wr_opcode opcode = posted_.front().opcode;
     posted_.pop_front();
     ++first_posted_;
-    if (opcode == IBV_WR_RDMA_WRITE) listener.write_finished();
+    if (opcode == IBV_WR_RDMA_WRITE) observer.write_finished();
     if (opcode == IBV_WR_RDMA_READ) {
       --open_reads_;
-      listener.read_finished();
+      observer.read_finished();
     }
   }
 }

@@ -31,7 +31,7 @@ struct Remote {
 /// So the two ends can never both be out of credits with nothing on the way.
 class Pipe : Immovable {
  public:
-  class Listener {
+  class Observer {
    public:
     virtual void message_arrived(const Message& message) = 0;
     /// READs finish in the order in which they were posted.
@@ -39,7 +39,7 @@ class Pipe : Immovable {
     virtual void write_finished() = 0;
 
    protected:
-    ~Listener() = default;
+    ~Observer() = default;
   };
 
   Pipe(Queues& queues, const Path& path, Counters& counters);
@@ -68,7 +68,7 @@ class Pipe : Immovable {
   Result<> flush();
 
   /// Handles every completion that is there. It is bounded, because nothing is posted meanwhile.
-  Result<> poll(Listener& listener);
+  Result<> poll(Observer& observer);
 
   /// Whether something is awaited: a completion, the client's first message, or a flush's cause.
   [[nodiscard]] bool waiting() const { return completed_ < signalled_ || !may_speak_ || flushed_; }
@@ -99,9 +99,9 @@ class Pipe : Immovable {
   void transfer(ibv_wr_opcode opcode, Buffer local, Remote remote);
   Result<> post_receives();
   Result<> for_each_completion(const auto& handle);
-  Result<> complete(const ibv_wc& completion, Listener& listener);
-  Result<> receive(size_t index, size_t size, Listener& listener);
-  void retire(Listener& listener);
+  Result<> complete(const ibv_wc& completion, Observer& observer);
+  Result<> receive(size_t index, size_t size, Observer& observer);
+  void retire(Observer& observer);
 
   Queues& queues_;
   const Path& path_;
