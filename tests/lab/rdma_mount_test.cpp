@@ -175,7 +175,7 @@ RULES)");
   EXPECT_LT(over_tcp, 64 * kKiB);
 }
 
-TEST_F(Rdma, AStreamIsCopiedOnlyWhenSmallWritesAreMerged) {
+TEST_F(Rdma, AStreamIsNotCopiedEvenWhenSmallWritesAreMerged) {
   add_brick();
   const Mount& a = add_mount("a");
   const Mount& b = add_mount("b");

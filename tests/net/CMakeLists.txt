@@ -10,6 +10,6 @@ rdmafs_test_parts(rdmafs_link_contract link_contract.cpp)
 rdmafs_test_parts(rdmafs_test_world world.cpp)
 
 rdmafs_test(net_test
-  SOURCES encoding_test.cpp links_test.cpp session_test.cpp uv_loop_test.cpp ../sim/schedule_test.cpp
+  SOURCES encoding_test.cpp links_test.cpp schedule_test.cpp session_test.cpp uv_loop_test.cpp
   LIBRARIES rdmafs_link_contract rdmafs_test_rigs rdmafs_test_world
   TIMEOUT 300)

@@ -112,7 +112,7 @@ Result<> RdmaRig::connect() {
   if (auto usable = client_transport->check_host(); !usable) return usable;
   const auto addresses = listener.addresses();
   if (!addresses) return propagate(addresses);
-  auto link = driver_.wait(client_transport->dial(addresses->front(), office.issue(), dial_limit));
+  auto link = driver_.wait(client_transport->dial(addresses->front(), office.issue(), 10s));
   if (!link) return propagate(link);
   client = std::move(*link);
   server = std::move(office.redeemed);

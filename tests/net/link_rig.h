@@ -72,7 +72,6 @@ class RdmaRig : public LinkRig {
   sim::Driver& driver() override { return driver_; }
   Result<> connect() override;
 
-  Duration dial_limit = 10s;
   std::unique_ptr<rdma::Transport> client_transport;
   std::unique_ptr<rdma::Transport> brick_transport;
   OneTicket office;

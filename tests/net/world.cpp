@@ -93,7 +93,6 @@ World::Load& World::start(Client& client, Load load) {
 }
 
 Task<> World::keep_calling(Client& client, Load& load) {
-  ++load.running;
   for (uint64_t n = 0; n < load.calls_each && !load.stop; ++n) {
     const TimePoint begun = loop.now();
     const bool impatient = load.most_patience > 0s && loop.below(10) == 0;
@@ -105,7 +104,6 @@ Task<> World::keep_calling(Client& client, Load& load) {
     ++load.answered;
     load.longest_call = std::max(load.longest_call, loop.now() - begun);
   }
-  --load.running;
 }
 
 bool World::finish_loads() {

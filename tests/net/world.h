@@ -68,7 +68,6 @@ class World : public TwoHosts {
     Duration most_patience{};
     bool stop = false;
 
-    int running = 0;
     uint64_t answered = 0;
     Duration longest_call{};
   };

@@ -159,7 +159,7 @@ TEST(Failure, F4AFirstSendThatFailsLeavesAMountOnTcpWithTheCauses) {
 /// Runs 256 clients at full depth against a brick with this cap, then crashes them all. Returns
 /// how many were on RDMA.
 size_t run_a_crowd(uint64_t cap_bytes) {
-  // As in the report, the options ask for 4096 receives of an adapter that has 4095.
+  // The options ask for 4096 receives of an adapter that has 4095.
   World world(sim::Profile::iwarp(), 1, {.recv_count = 4096, .memory_limit_bytes = cap_bytes});
   world.loop.run(world.mount().value()->session.close());
   world.clients.clear();

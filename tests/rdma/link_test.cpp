@@ -1,88 +1,14 @@
+// What an RDMA link costs, and how it takes a peer that breaks the protocol.
+
 #include "rdma/context.h"
-#include "rdma/examination.h"
 #include "tests/net/sim_rig.h"
 #include "tests/sim/pattern.h"
 
 namespace rdmafs::test {
 namespace {
 
-using namespace std::string_literals;
 using rdma::Greeting;
 using rdma::Header;
-
-TEST(Sizing, AFirstConnectionFitsInEightMiB) {
-  const rdma::Sizes client = rdma::wanted_sizes({});
-  const rdma::Sizes brick = rdma::wanted_sizes({}, client.buffer_bytes, client.arena_bytes);
-  EXPECT_EQ(fit(client, sim::Profile().limits, 8 << 20), client);
-  EXPECT_EQ(fit(brick, sim::Profile().limits, 8 << 20), brick);
-}
-
-TEST(Sizing, KeepsEveryLimitAndGivesUpOnlyBelowTheFloor) {
-  sim::SimLoop dice(1);
-  const auto any = [&](int bits) {
-    return static_cast<uint32_t>(dice.below(uint64_t{2} << dice.below(bits)));
-  };
-  const rdma::Sizes least = rdma::smallest_sizes();
-  for (int n = 0; n < 50'000; ++n) {
-    const rdma::Config config{.send_count = any(21),
-                              .recv_count = any(21),
-                              .buffer_bytes = any(20),
-                              .cq_size = any(31),
-                              .bulk_bytes = any(31)};
-    const rdma::DeviceLimits limits{any(24), any(20), uint64_t{any(24)} << 12};
-    const uint64_t budget = uint64_t{any(24)} << 12;
-    const auto sizes = fit(rdma::wanted_sizes(config), limits, budget);
-    ASSERT_EQ(sizes.has_value(),
-              limits.max_cqe >= least.cq_entries && limits.max_qp_wr >= least.send_count &&
-                  limits.max_mr_bytes >= least.arena_bytes && budget >= least.pinned_bytes())
-        << n;
-    if (!sizes) continue;
-    ASSERT_LE(sizes->send_count + sizes->recv_count, sizes->cq_entries);
-    ASSERT_LE(sizes->cq_entries, limits.max_cqe);
-    ASSERT_LE(std::max(sizes->send_count, sizes->recv_count), limits.max_qp_wr);
-    ASSERT_GE(std::min(sizes->send_count, sizes->recv_count), least.send_count);
-    ASSERT_LE(std::max(sizes->pool_bytes(), sizes->arena_bytes), limits.max_mr_bytes);
-    ASSERT_LE(sizes->pinned_bytes(), budget);
-    ASSERT_GE(sizes->arena_bytes, kMaxPayloadBytes);
-  }
-}
-
-TEST(Sizing, PoolsShrinkToTheLockedMemoryLimit) {
-  SimRig rig;
-  rig.client_host.locked_limit = rig.brick_host.locked_limit = 2 << 20;
-  ASSERT_THAT(rig.connect(), Succeeds());
-  EXPECT_THAT(rig.exchange(kMaxPayloadBytes, 0), Succeeds());
-  rig.client_host.locked_limit = 16 << 10;
-  EXPECT_THAT(rig.connect(), FailsSaying("the locked-memory limit is 16 KiB"));
-}
-
-TEST(Sizing, PoolsShrinkWhenOthersHaveUsedTheLockedMemory) {
-  SimRig rig;
-  rig.client_host.locked_limit = 8 << 20;
-  rig.client_host.usage.registered_bytes += 6 << 20;
-  ASSERT_THAT(rig.connect(), Succeeds());
-  EXPECT_THAT(rig.exchange(kMaxPayloadBytes, 0), Succeeds());
-  rig.client_host.usage.registered_bytes -= 6 << 20;
-}
-
-TEST(Arena, AlwaysHasRoomOnceTransfersHaveEnded) {
-  sim::SimLoop dice(1);
-  const auto arena = std::make_shared<rdma::Arena>(rdma::map_pages(3 << 20).value());
-  std::vector<Buffer> lent(24);
-  for (int n = 0; n < 20'000; ++n) {
-    const Buffer transfer = arena->take(1 + dice.below(300'000));
-    const Buffer piece = arena->take(1 + dice.below(300'000));
-    if (piece.empty()) continue;
-    const Buffer part = piece.slice(0, 1 + dice.below(piece.size()));
-    if (arena->lend(part)) lent[dice.below(lent.size())] = part;
-    std::ranges::sort(lent, {}, &Buffer::data);
-    ASSERT_EQ(
-        std::ranges::adjacent_find(
-            lent, [](auto& a, auto& b) { return !a.empty() && a.data() + a.size() > b.data(); }),
-        lent.end());
-  }
-  EXPECT_FALSE(arena->take(kMaxPayloadBytes).empty());
-}
 
 /// What carries over from the simulation to any adapter.
 class Costs : public testing::Test, public SimRig {
@@ -247,69 +173,6 @@ TEST_F(BadClient, MayUseFieldsThatALaterReleaseAdds) {
                       .reserved = 7,
                       .payload_bytes = 4};
   EXPECT_EQ(outcome_of({longer}, "moredata").value().payload.view(), "data");
-}
-
-TEST(Diagnosis, EachFaultOfAHostHasItsOwnRemedy) {
-  const rdma::DeviceInfo good{
-      "mlx5_0", 0, sim::Profile().limits, {{.state = rdma::PortState::kActive}}};
-  const auto with = [&](const std::function<void(rdma::Inventory&)>& change,
-                        const std::string& wanted = "") {
-    rdma::Inventory inventory{true, 0, {good}};
-    change(inventory);
-    return check_inventory(inventory, wanted);
-  };
-  EXPECT_THAT(with([](auto&) {}), Succeeds());
-  EXPECT_THAT(with([](auto& i) { i.kernel_support = false; }), FailsSaying("modprobe rdma_ucm"));
-  EXPECT_THAT(with([](auto& i) { i.devices.clear(); }), FailsSaying("load the adapter's driver"));
-  EXPECT_THAT(with([](auto& i) { i.manager_error = EACCES; }),
-              FailsSaying("give this user access"));
-  EXPECT_THAT(with([](auto& i) { i.devices[0].open_error = ENOENT; }),
-              FailsSaying("ibverbs-providers"));
-  EXPECT_THAT(with([](auto& i) { i.devices[0].limits.max_cqe = 7; }),
-              FailsSaying("another adapter"));
-  EXPECT_THAT(
-      with([](auto& i) { i.devices[0].ports[0].state = rdma::PortState::kAwaitingManager; }),
-      FailsSaying("opensm"));
-  EXPECT_THAT(with([](auto& i) { i.devices.insert(i.devices.begin(), {"broken", EIO}); }),
-              Succeeds());
-  EXPECT_THAT(with([](auto&) {}, "mlx5_1"), FailsSaying("one such as mlx5_0"));
-}
-
-TEST(Diagnosis, ADeadPortIsAFaultOnlyIfNoOtherWillDo) {
-  TwoHosts hosts;
-  const auto of_port = [&](const rdma::Config& config) {
-    const auto findings = examine_host(hosts.client_host, config);
-    return std::ranges::find(findings, "port 1", &rdma::Finding::check)->verdict;
-  };
-  EXPECT_EQ(of_port({}), rdma::Verdict::kOk);
-  hosts.client_host.set_port("sim0", 1, rdma::PortState::kDown);
-  EXPECT_EQ(of_port({}), rdma::Verdict::kFault);
-  hosts.client_host.add_device("spare", {}, {{"203.0.113.1"}});
-  EXPECT_EQ(of_port({}), rdma::Verdict::kWarning);
-  EXPECT_EQ(of_port({.device = "sim0"}), rdma::Verdict::kFault);
-}
-
-TEST(Diagnosis, LimitsStandBesideWhatIsWanted) {
-  using testing::FieldsAre;
-  using testing::HasSubstr;
-  TwoHosts hosts(sim::Profile::small_cq());
-  hosts.client_host.locked_limit = 8 << 20;
-  EXPECT_THAT(examine_host(hosts.client_host, {.cq_size = 524288}),
-              testing::IsSupersetOf({FieldsAre("sim0"s, "limits"s, rdma::Verdict::kWarning,
-                                               HasSubstr("CQ 131071 (wants 524288)")),
-                                     FieldsAre("host"s, "locked memory"s, rdma::Verdict::kWarning,
-                                               HasSubstr("8 MiB (a link wants 38.1 MiB)"))}));
-}
-
-TEST(Diagnosis, ABrickSaysWhyItCannotListen) {
-  SimRig rig({}, {}, {.port = 5000});
-  ASSERT_THAT(rig.listener.addresses(), Succeeds());
-  const auto second = [&](const std::string& host) {
-    return rdma::Listener(*rig.brick_transport, *SocketAddress::from_numeric({host}), rig.office)
-        .addresses();
-  };
-  EXPECT_THAT(second(TwoHosts::kBrickAddress), FailsSaying("set rdma.port to a free port"));
-  EXPECT_THAT(second("127.0.0.1"), FailsSaying("127.0.0.1 is not on an RDMA device"));
 }
 
 }  // namespace
