@@ -87,6 +87,7 @@ Task<Result<Welcome>> prove_and_join(Link& link, const Key& key, Join join) {
   if (!key.verify(transcript.of(kServerRole, theirs->payload), theirs->signature)) {
     co_return fail(EACCES, "it could not prove that it has the key; check that it is your brick");
   }
+  link.trust_peer();
   co_return decode<Welcome>(theirs->payload.view());
 }
 
@@ -139,6 +140,7 @@ Task<Result<Join>> answer_handshake(Link& link, const Key& key, Admit admit) {
                                 "the client's key is not the brick's; copy the brick's key file "
                                 "to the client, or name the right one with key-file"));
   }
+  link.trust_peer();
   auto join = decode<Join>(theirs->payload.view());
   if (!join) co_return propagate(join);
   const auto welcome = admit(*join);

@@ -87,6 +87,10 @@ class Link : Immovable {
   /// compressor, and would lose its way of sending without a copy.
   virtual void set_compression(Compression /*mode*/) {}
 
+  /// Call once the peer has proved the key. Until then a compressed payload fails the link, since a
+  /// few bytes of one can take a MiB of memory.
+  virtual void trust_peer() {}
+
   /// Fails the link from this side, with the reason that receive() will give.
   void abort(Error reason);
 

@@ -73,6 +73,7 @@ class TcpLink final : public Link {
   }
 
   void set_compression(Compression mode) override { compression_ = mode; }
+  void trust_peer() override { peer_trusted_ = true; }
 
   [[nodiscard]] Address peer() const override { return peer_; }
 
@@ -217,6 +218,7 @@ class TcpLink final : public Link {
 
   void finish(Frame frame) {
     if (arriving_compressed_) {
+      if (!peer_trusted_) return abort({EPROTO, "the peer compressed before it proved the key"});
       auto payload = compressor_.expand(frame.payload, kMaxPayloadBytes - frame.reply_capacity);
       if (!payload) return abort(payload.error());
       frame.payload = std::move(*payload);
@@ -250,6 +252,7 @@ class TcpLink final : public Link {
   std::unique_ptr<Watch> watch_;
 
   Compression compression_ = Compression::kOff;
+  bool peer_trusted_ = false;
   Compressor compressor_;
   LinkSpeed speed_;
 

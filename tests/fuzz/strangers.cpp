@@ -16,6 +16,7 @@ void try_stream(FuzzedDataProvider& input) {
   shutdown(peer.get(), SHUT_WR);
 
   const LinkPtr link = make_tcp_link(loop(), Fd(ends[1]), {"fuzzer"}).value();
+  link->trust_peer();  // So that compressed payloads are expanded too.
   while (const auto frame = loop().run(link->receive())) assert(ScriptedLink::is_valid(*frame));
 }
 

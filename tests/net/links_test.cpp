@@ -32,6 +32,19 @@ class TcpRig final : public LinkRig {
   sim::RealDriver driver_;
 };
 
+TEST(Tcp, ExpandsPayloadsOnlyForAPeerThatHasProvedTheKey) {
+  const auto send_compressed = [](bool trusted) {
+    TcpRig rig;
+    if (auto connected = rig.connect(); !connected) return connected;
+    if (trusted) rig.server->trust_peer();
+    rig.client->set_compression(Compression::kZstd);
+    rig.client->send({FrameKind::kRequest, 0, 0, "", Buffer::copy_of(std::string(100'000, 'a'))});
+    return without_value(rig.receive(*rig.server));
+  };
+  EXPECT_THAT(send_compressed(true), Succeeds());
+  EXPECT_THAT(send_compressed(false), FailsSaying("before it proved the key"));
+}
+
 class MemoryRig final : public LinkRig {
  public:
   ~MemoryRig() override {
