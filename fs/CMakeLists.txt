@@ -24,6 +24,7 @@ add_library(rdmafs_store STATIC
   store/contents.cpp
   store/credentials.cpp
   store/definition_file.cpp
+  store/disk_handle.cpp
   store/file_cache.cpp
   store/file_table.cpp
   store/id_index.cpp

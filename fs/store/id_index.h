@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fcntl.h>
-
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -10,28 +8,14 @@
 #include <string>
 #include <unordered_map>
 
+#include "fs/store/disk_handle.h"
 #include "fs/types.h"
-#include "net/fd.h"
 #include "net/immovable.h"
 
 struct MDB_env;
 struct MDB_txn;
 
 namespace rdmafs::fs {
-
-/// The local filesystem's own name for an inode, from name_to_handle_at(2). It survives renames
-/// and restarts, but not a copy to another disk.
-struct DiskHandle {
-  /// The handle's type in one byte, then its bytes.
-  std::string bytes;
-  /// Not stored: it tells a file of the brick's filesystem from one mounted inside the brick.
-  int mount = 0;
-
-  static Result<DiskHandle> of(int fd);
-
-  /// Fails with ESTALE if the inode is gone. Use O_PATH until the file's type is known.
-  [[nodiscard]] Result<Fd> open(int any_on_filesystem, int flags = O_PATH) const;
-};
 
 /// A map from ids to handles, in LMDB. It is only a hint: its users check what it says, and can
 /// rebuild it from the tree. It outlasts the process but not a power cut. Any thread may call.
