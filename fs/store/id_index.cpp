@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <lmdb.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace rdmafs::fs {
@@ -18,6 +19,19 @@ struct IndexKey {
   MDB_val value{sizeof stored, &stored};
 };
 
+/// LMDB does not check this, and touching a page past the end of the file raises SIGBUS. A sound
+/// file may seem short if its last pages were freed before they were written, which costs a
+/// rebuild.
+bool is_cut_short(MDB_env* environment) {
+  MDB_envinfo info{};
+  MDB_stat statistics{};
+  int fd = -1;
+  struct stat file{};
+  return mdb_env_info(environment, &info) != 0 || mdb_env_stat(environment, &statistics) != 0 ||
+         mdb_env_get_fd(environment, &fd) != 0 || ::fstat(fd, &file) != 0 ||
+         info.me_last_pgno >= static_cast<size_t>(file.st_size) / statistics.ms_psize;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<IdIndex>> IdIndex::open(const std::string& path) {
@@ -30,6 +44,7 @@ Result<std::unique_ptr<IdIndex>> IdIndex::open(const std::string& path) {
   constexpr unsigned kFlags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_NOLOCK | MDB_NOTLS;
   status = mdb_env_set_mapsize(environment, kMapBytes);
   if (status == 0) status = mdb_env_open(environment, path.c_str(), kFlags, 0600);
+  if (status == 0 && is_cut_short(environment)) status = MDB_CORRUPTED;
   if (status == 0) status = mdb_txn_begin(environment, nullptr, MDB_RDONLY, &index->reader_);
   if (status == 0) status = mdb_dbi_open(index->reader_, nullptr, 0, &index->table_);
   if (status != 0) return fail(status > 0 ? status : EBADMSG, "{}", mdb_strerror(status));

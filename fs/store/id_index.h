@@ -21,7 +21,8 @@ namespace rdmafs::fs {
 /// rebuild it from the tree. It outlasts the process but not a power cut. Any thread may call.
 class IdIndex : Immovable {
  public:
-  /// Opens the index in the file at `path`, or starts a new one.
+  /// Opens the index in the file at `path`, or starts a new one. Fails with EBADMSG if the file is
+  /// no index, or has been cut short.
   static Result<std::unique_ptr<IdIndex>> open(const std::string& path);
 
   /// With no environment, it lives in memory alone.

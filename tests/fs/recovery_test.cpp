@@ -87,7 +87,8 @@ TEST_F(Recovery, AFileThatWasMadeJustBeforeACrashGetsItsId) {
 TEST_F(Recovery, ALostOrDamagedIndexIsRebuilt) {
   FileId deep = kRoot;
   for (int level = 0; level < 600; ++level) deep = create("d", S_IFDIR, deep);
-  for (const char* damage : {"rm", "truncate -s 0", "shred -n 1"}) {
+  const char* const all_but_the_headers = "truncate -s $((2 * $(getconf PAGESIZE)))";
+  for (const char* damage : {"rm", "truncate -s 0", all_but_the_headers, "shred -n 1"}) {
     crash();
     sh(std::string(damage) + " brick/.rdmafs/index");
     restart();
