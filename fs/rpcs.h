@@ -60,6 +60,14 @@ struct Bytes : Empty {
   Buffer payload;
 };
 
+/// Decodes a payload that is a vector. The count is checked first, since an empty item takes one
+/// byte on the wire and may take hundreds in memory.
+template <class T>
+Result<std::vector<T>> decode_at_most(size_t most, std::string_view bytes) {
+  if (decode<uint64_t>(bytes).value_or(0) > most) return malformed();
+  return decode<std::vector<T>>(bytes);
+}
+
 // ---- State that a client holds on a brick
 
 /// Begins every term with group 0: what the client held in the last, in batches. It fails with

@@ -147,8 +147,7 @@ Task<Result<Reclaim::Reply>> FileService::handle(Reclaim, const Caller& caller,
 }
 
 Result<> FileService::reclaim(Peer& peer, std::string_view encoded_items) {
-  if (decode<uint64_t>(encoded_items).value_or(0) > Reclaim::kMaxItems) return malformed();
-  const auto items = decode<std::vector<Reclaim::Item>>(encoded_items);
+  const auto items = decode_at_most<Reclaim::Item>(Reclaim::kMaxItems, encoded_items);
   if (!items) return propagate(items);
   for (const Reclaim::Item& item : *items) {
     auto opened = handles_.open(peer, item.handle, item.file);

@@ -112,8 +112,7 @@ Task<> Backup::replay_in_order() {
       for (size_t n = 0; done && n < batch.size(); ++n)
         done = replay_change(site_.store, *site_.journal, batch[n]);
       // Unless room was lacking, the copies differed already, and nothing says where.
-      if (!done && done.code() != ENOSPC && done.code() != EDQUOT)
-        std::ignore = site_.journal->record_everything();
+      if (!done && !is_out_of_room(done.code())) std::ignore = site_.journal->record_everything();
       return done;
     };
     const auto done = co_await site_.on_disk(DiskWatch::kChangeLimit, replay);
@@ -179,9 +178,7 @@ Task<Result<ReadJournal::Reply>> Backup::handle(ReadJournal::Request request) {
 Task<Result<Mend::Reply>> Backup::handle(Mend::Request request) {
   Buffer reply;
   const std::function mend = [&]() -> Result<> {
-    // An empty fact takes one byte on the wire, and hundreds here.
-    if (decode<uint64_t>(request.payload.view()).value_or(0) > Mend::kMaxFacts) return malformed();
-    const auto facts = decode<std::vector<Fact>>(request.payload.view());
+    const auto facts = decode_at_most<Fact>(Mend::kMaxFacts, request.payload.view());
     const auto needs = facts ? mender_.mend(*facts) : propagate(facts);
     if (!needs) return propagate(needs);
     reply = Buffer::copy_of(encode(*needs));
@@ -199,9 +196,7 @@ Task<Result<Empty>> Backup::handle(Patch::Request request) {
 
 Task<Result<Empty>> Backup::handle(Rejoin::Request request) {
   if (auto able = check(request.bond); !able) co_return propagate(able);
-  if (decode<uint64_t>(request.payload.view()).value_or(0) > Rejoin::kMaxClients)
-    co_return malformed();
-  const auto more = decode<std::vector<Rejoin::Client>>(request.payload.view());
+  const auto more = decode_at_most<Rejoin::Client>(Rejoin::kMaxClients, request.payload.view());
   if (!more || clients_.size() > 2 * Server::kMaxSessions) co_return malformed();
   std::ranges::copy(*more, std::back_inserter(clients_));
   if (!request.last) co_return Empty{};

@@ -95,7 +95,7 @@ Task<> Follower::heal() {
   const auto healed =
       co_await healer_.emplace(site_, *mirror_, bond_, progress_).run(lacks_room_, level);
   healer_.reset();
-  if (healed || healed.code() == ENOSPC || healed.code() == EDQUOT) lacks_room_ = !healed;
+  if (healed || is_out_of_room(healed.code())) lacks_room_ = !healed;
   if (!passed(healed)) co_return;
   // What clients have synced elsewhere must be on this disk too, before it can be the only one.
   const SyncCopy::Request everything{bond_};

@@ -121,8 +121,7 @@ Applied apply_as(Store& store, Journal& journal, const PackedRequest& packed, ui
   }
   applied.outcome = propagate(reply);
   if constexpr (kIsOneOf<Rpc, Write, Commit, Append, Allocate, CopyRange, SetAttributes>) {
-    if (reply.code() == ENOSPC || reply.code() == EDQUOT || reply.code() == EFBIG ||
-        reply.code() == EIO) {
+    if (is_out_of_room(reply.code()) || reply.code() == EFBIG || reply.code() == EIO) {
       if constexpr (kIsOneOf<Rpc, Write, Commit>) {
         applied.replay =
             echo(store, request->file, request->offset, request->payload.size(), sequence);

@@ -82,7 +82,7 @@ struct Surveyor {
   Result<Fact> examine_name(const Item& item) {
     Fact fact{item};
     fact.item.kind = Kind::kName;
-    if (item.file == FileId::kRoot && item.name == kPrivateName) return fail(ESTALE);
+    if (is_private(item.file, item.name)) return fail(ESTALE);
     const auto found = store.handle(Lookup::Request{{item.file, item.name}});
     if (found.code() == ENOENT || found.code() == EXDEV || found.code() == EPERM) return fact;
     // The journal also has the names that clients were refused.
@@ -148,7 +148,7 @@ Result<std::vector<Item>> list_nameless(Store& store, const Item& listing) {
 Result<uint64_t> digest_names(const File& directory) {
   uint64_t sum = 0;
   const auto listed = for_each_entry(directory->fd(), 0, [&](const LocalEntry& entry) {
-    if (directory.id == FileId::kRoot && entry.name == kPrivateName) return true;
+    if (is_private(directory.id, entry.name)) return true;
     const auto file = LocalFile::at(directory->fd(), entry.name);
     sum += digest_of(entry.name + encode(file ? file->read_id().value_or(FileId()) : FileId()));
     return true;
@@ -226,7 +226,7 @@ Result<std::vector<Item>> list_items(Store& store, const Item& listing) {
   if (!directory) return propagate(directory);
   const Kind kind = listing.kind == Kind::kOurNames ? Kind::kName : Kind::kStray;
   const auto listed = for_each_entry((*directory)->fd(), listing.begin, [&](const auto& entry) {
-    if (listing.file == FileId::kRoot && entry.name == kPrivateName) return true;
+    if (is_private(listing.file, entry.name)) return true;
     items.push_back({kind, listing.file, entry.name});
     if (items.size() < kNamesAtOnce) return true;
     items.push_back({listing.kind, listing.file, {}, entry.next});

@@ -41,7 +41,7 @@ Result<Audit::Reply> audit(FileTable& files, const Audit::Request& request) {
   std::vector<Audit::Entry> entries;
   size_t bytes = 0;
   const auto listed = for_each_entry((*directory)->fd(), request.position, [&](const auto& local) {
-    if (directory->id == FileId::kRoot && local.name == kPrivateName) return true;
+    if (is_private(directory->id, local.name)) return true;
     Audit::Entry entry{local.name};
     const auto examined = examine(files, *directory, request.repair, entry);
     if (examined.code() == ENOENT || examined.code() == ESTALE) return true;

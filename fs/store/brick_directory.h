@@ -14,6 +14,10 @@ namespace rdmafs::fs {
 /// The directory at a brick's top that holds its private state.
 constexpr const char* kPrivateName = ".rdmafs";
 
+inline bool is_private(FileId directory, std::string_view name) {
+  return directory == FileId::kRoot && name == kPrivateName;
+}
+
 /// A brick's directory, held against other bricks for as long as this lives, and the volume that it
 /// is part of. Any thread may call. Calls that return a Result block.
 class BrickDirectory : Immovable {

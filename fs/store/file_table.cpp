@@ -64,7 +64,7 @@ Result<> FileTable::open_index() {
     return fail(errno);
   if (auto begun = ledger_.begin_run(); !begun) return begun;
   auto index = IdIndex::open(path);
-  if (!index && index.code() != ENOSPC && index.code() != EDQUOT) return propagate(index);
+  if (!index && !is_out_of_room(index.code())) return propagate(index);
   index_ = index ? std::move(*index) : std::make_unique<IdIndex>(path, nullptr);
 
   // A directory that was never served has no ids to find.
@@ -184,9 +184,9 @@ Result<FileId> FileTable::identify(const LocalFile& file) {
 
 Result<FileId> FileTable::settle_identity(const LocalFile& file, const DiskHandle& handle) {
   const std::lock_guard lock(labelling_);
-  struct stat status{};
-  if (::fstat(file.fd(), &status) != 0) return fail(errno);
-  if (status.st_nlink == 0) return fail(ESTALE);
+  const auto status = file.status();
+  if (!status) return propagate(status);
+  if (status->st_nlink == 0) return fail(ESTALE);
   auto id = file.read_id();  // Again: whoever held the lock may have labelled it.
   if (!id) return id;
   const auto indexed = index_->find(*id);

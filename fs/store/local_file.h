@@ -18,6 +18,9 @@ constexpr const char* kLayoutXattr = "trusted.rdmafs.layout";
 /// Among a local file's XattrKinds. It is not for clients.
 constexpr uint8_t kHasLayout = 0x80;
 
+/// Whether this errno says that the disk, or a quota, has no room left.
+constexpr bool is_out_of_room(int code) { return code == ENOSPC || code == EDQUOT; }
+
 /// One file on the brick's disk, of any type. Every call may block, and any thread may make it.
 ///
 /// Only regular files and directories are ever really opened. The rest are held by O_PATH, so a

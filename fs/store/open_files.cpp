@@ -83,16 +83,16 @@ bool OpenFiles::is_slow_to_free(FileId id, const LocalFile& file, uint64_t block
 Result<> OpenFiles::unlink(FileId id, const FilePtr& file, Fate fate,
                            const std::function<Result<>()>& remove) {
   const std::lock_guard turn(removal_);
-  struct stat status{};
-  if (::fstat(file->fd(), &status) != 0) return fail(errno);
-  const bool adopt =
-      S_ISREG(status.st_mode) && status.st_nlink == 1 && fate != Fate::kFree &&
-      (fate == Fate::kKeep || is_slow_to_free(id, *file, status.st_blocks) || needed_or_doom(id));
-  const bool named = adopt && file->link_at(directory(), id_name(id));
+  const auto status = file->status();
+  if (!status) return propagate(status);
+  const bool keep =
+      S_ISREG(status->st_mode) && status->st_nlink == 1 && fate != Fate::kFree &&
+      (fate == Fate::kKeep || is_slow_to_free(id, *file, status->st_blocks) || needed_or_doom(id));
+  const bool named = keep && file->link_at(directory(), id_name(id));
   Result<> removed = remove();
   doomed_ = FileId::kNone;
   if (named && !removed) ::unlinkat(directory(), id_name(id).c_str(), 0);
-  if (adopt && removed) {
+  if (keep && removed) {
     const std::lock_guard lock(mutex_);
     orphans_[id] = named ? nullptr : file;
   }

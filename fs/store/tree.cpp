@@ -12,10 +12,6 @@ namespace {
 
 constexpr uint64_t kIdsPerGrant = 1024;
 
-bool is_private(FileId directory, std::string_view name) {
-  return directory == FileId::kRoot && name == kPrivateName;
-}
-
 Result<LocalFile> make_file(const File& parent, const Create::Request& request) {
   const char* name = request.name.text.c_str();
   const bool masked =
