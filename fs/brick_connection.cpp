@@ -17,7 +17,7 @@ BrickConnection::BrickConnection(Loop& loop, const Network& network, Member memb
                {.greeted = [this](const std::string& bytes) { return take_greeting(bytes); },
                 .forgotten =
                     [this] {
-                      ++sessions_;
+                      ++session_number_;
                       tell();
                     },
                 .notice = [this](const Frame& frame) { take_notice(frame); }}),

@@ -59,7 +59,7 @@ class BrickConnection : Immovable {
   /// With the latest news. Empty until the brick has answered.
   [[nodiscard]] const std::optional<Greeting>& greeting() const { return greeting_; }
   /// Rises with each new session.
-  [[nodiscard]] uint64_t session_number() const { return sessions_; }
+  [[nodiscard]] uint64_t session_number() const { return session_number_; }
   [[nodiscard]] bool is_up() const { return session_.is_up(); }
   [[nodiscard]] SessionStatus status() const;
 
@@ -74,7 +74,7 @@ class BrickConnection : Immovable {
   const Hooks hooks_;
   std::function<LinkPolicy(const Greeting&)> policy_;
   std::optional<Greeting> greeting_;
-  uint64_t sessions_ = 1;
+  uint64_t session_number_ = 1;
   bool opened_ = false;
   /// Why the first connection has not been made.
   std::string trouble_;

@@ -31,13 +31,13 @@ void GroupConnection::review() {
   }
   if (server) note_boot(*server);
   const uint64_t session = server ? server->session_number() : 0;
-  if (server == server_ && session == session_ && tenure_ == last_tenure) return;
+  if (server == server_ && session == session_number_ && tenure_ == last_tenure) return;
   if (server_) server_->abandon();
   if (server && server != server_ && last_tenure != 0) {
     loop_.log().info("{} is the primary now", server->member().address.text());
   }
   server_ = std::move(server);
-  session_ = session;
+  session_number_ = session;
   ++term_;
   changed_.notify_all();
 }
@@ -60,13 +60,13 @@ std::string GroupConnection::trouble() const {
 // on record when restore_ looks.
 Task<> GroupConnection::keep_restored() {
   while (true) {
-    while (restored_ == term_ || !server_) co_await changed_.wait();
+    while (restored_term_ == term_ || !server_) co_await changed_.wait();
     const uint64_t term = term_;
     if (restore_) {
       const uint64_t memory = co_await restore_();
       memory_ = memory;
     }
-    restored_ = term;
+    restored_term_ = term;
     changed_.notify_all();
   }
 }
@@ -98,7 +98,7 @@ GroupConnection::Attempts::~Attempts() {
 }
 
 bool GroupConnection::Attempts::is_ready() const {
-  return group_.restored_ == group_.term_ && (term_ != group_.term_ || pause_ == 0s) &&
+  return group_.restored_term_ == group_.term_ && (term_ != group_.term_ || pause_ == 0s) &&
          (!needs_slot_ || tag_.sequence != 0 || !group_.free_slots_.empty());
 }
 

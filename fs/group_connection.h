@@ -100,11 +100,11 @@ class GroupConnection : Immovable {
   std::vector<std::shared_ptr<BrickConnection>> members_;
   std::shared_ptr<BrickConnection> server_;
   Tenure tenure_ = 0;
-  uint64_t session_ = 0;
+  uint64_t session_number_ = 0;
   std::optional<BootToken> boot_;
   std::set<BootToken> old_boots_;
   uint64_t term_ = 1;
-  uint64_t restored_ = 0;
+  uint64_t restored_term_ = 0;
   uint64_t memory_ = 0;
   std::vector<uint16_t> free_slots_;
   uint64_t last_sequence_ = 0;

@@ -83,16 +83,17 @@ Result<EtcdKey::Value> EtcdKey::swap(const Access& access, const Value& expected
 
 Result<EtcdKey::Value> EtcdKey::transact(const Access& access, const std::string& request) {
   const std::lock_guard lock(mutex_);
-  std::string reasons;
+  std::string reason;
   for (size_t tried = 0; tried < access.urls.size(); ++tried, ++favourite_) {
     const std::string& url = access.urls[favourite_ % access.urls.size()];
     const auto answer = post(access, url, request);
     auto value = answer ? parse_answer(*answer) : propagate(answer);
     if (value) return value;
-    reasons = std::max(reasons, fmt::format("{}: {}", url, value.error().text()));
+    // The same one whichever member was asked first, so that the trouble is logged once.
+    reason = std::max(reason, fmt::format("{}: {}", url, value.error().text()));
   }
   return fail(EHOSTUNREACH, "no member of etcd serves this brick ({}); check etcd and its URLs",
-              reasons);
+              reason);
 }
 
 Result<std::string> EtcdKey::post(const Access& access, const std::string& url,

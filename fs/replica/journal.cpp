@@ -7,9 +7,9 @@
 namespace rdmafs::fs {
 
 Result<std::unique_ptr<Journal>> Journal::open(Store& store) {
-  auto file = RecordFile::open(store.directory->private_directory(), Record::kName);
+  auto file = RecordFile::open(store.directory->private_directory(), MemberRecord::kName);
   const auto stored = file ? file->read() : Result<std::string>(propagate(file));
-  Record record;
+  MemberRecord record;
   if (!stored || (!stored->empty() && !Decoder(*stored).get(record))) {
     return fail(stored ? EBADMSG : stored.code(),
                 "cannot read .rdmafs/member; remove it, and this brick is healed from its mirrors");
@@ -46,7 +46,7 @@ void Journal::Segment::clear() {
   last_sequence = 0;
 }
 
-Result<> Journal::save(const Record& record) {
+Result<> Journal::save(const MemberRecord& record) {
   Result<> saved = file_.write(encode(record));
   if (saved) saved = file_.sync();
   if (!saved) return saved;

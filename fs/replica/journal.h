@@ -53,8 +53,6 @@ class Journal : Immovable {
   void trim(uint64_t sequence);
 
  private:
-  using Record = MemberRecord;
-
   /// New items go to one of two, while the other waits to be dropped.
   struct Segment {
     Fd file;
@@ -65,7 +63,7 @@ class Journal : Immovable {
     void clear();
   };
 
-  Result<> save(const Record& record);
+  Result<> save(const MemberRecord& record);
   Result<> overflow(uint64_t sequence);
 
   Ledger& ledger_;
@@ -76,7 +74,7 @@ class Journal : Immovable {
   std::atomic<bool> empty_ = false;
 
   std::mutex mutex_;
-  Record saved_;
+  MemberRecord saved_;
   uint64_t everything_until_ = 0;
   Segment current_;
   Segment previous_;

@@ -22,14 +22,14 @@ Result<std::vector<LocalEntry>> first_entries(int directory) {
   return entries;
 }
 
-Result<> mend_xattrs(const LocalFile& file, const std::vector<Setting>& wanted) {
+Result<> mend_xattrs(const LocalFile& file, const std::vector<Xattr>& wanted) {
   const auto present = read_xattrs(file);
   if (!present) return propagate(present);
-  for (const Setting& xattr : *present) {
-    if (std::ranges::count(wanted, xattr.name, &Setting::name) != 0) continue;
+  for (const Xattr& xattr : *present) {
+    if (std::ranges::count(wanted, xattr.name, &Xattr::name) != 0) continue;
     if (auto removed = file.remove_xattr(xattr.name); !removed) return removed;
   }
-  for (const Setting& xattr : wanted) {
+  for (const Xattr& xattr : wanted) {
     if (std::ranges::count(*present, xattr) != 0) continue;
     if (auto set = file.set_xattr(xattr.name, xattr.value, 0); !set) return set;
   }
@@ -245,7 +245,7 @@ Result<> Mender::mend_attributes(const File& file, const Fact& fact) {
   if (present->uid != wanted.uid || present->gid != wanted.gid) {
     done = file->apply({.uid = wanted.uid, .gid = wanted.gid});
   }
-  const auto is_cut = [](const Setting& xattr) {
+  const auto is_cut = [](const Xattr& xattr) {
     return xattr.name == kLayoutXattr && decode<Layout>(xattr.value).value_or(Layout()).cut_at;
   };
   if (std::ranges::any_of(fact.xattrs, is_cut)) std::ignore = store_.layouts.note_cut(file.id);

@@ -154,6 +154,14 @@ struct Item {
   static auto fields(auto& m) { return std::tie(m.kind, m.file, m.name, m.begin, m.end); }
 };
 
+struct Xattr {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Xattr&) const = default;
+  static auto fields(auto& m) { return std::tie(m.name, m.value); }
+};
+
 /// What the primary has for an Item.
 struct Fact {
   static constexpr uint64_t kBlockBytes = 256 << 10;
@@ -170,7 +178,7 @@ struct Fact {
   std::optional<Attributes> attributes;
   bool is_orphan = false;
   std::string link_target;
-  std::vector<Setting> xattrs;
+  std::vector<Xattr> xattrs;
   /// Those in the item's range that are not all zeros.
   std::vector<Block> blocks;
 

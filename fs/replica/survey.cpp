@@ -253,14 +253,14 @@ Result<std::vector<Fact::Block>> digest_blocks(const LocalFile& file, uint64_t b
   return blocks;
 }
 
-Result<std::vector<Setting>> read_xattrs(const LocalFile& file) {
+Result<std::vector<Xattr>> read_xattrs(const LocalFile& file) {
   auto names = file.xattr_names();
   if (!names) return propagate(names);
   // Each host labels its files by its own policy.
   std::erase(*names, "security.selinux");
   if (file.is_regular()) names->insert(names->end(), {kLayoutXattr, kGenerationXattr});
   std::ranges::sort(*names);
-  std::vector<Setting> xattrs;
+  std::vector<Xattr> xattrs;
   for (std::string& name : *names) {
     auto value = file.get_xattr(name);
     if (!value && value.code() != ENODATA) return propagate(value);

@@ -26,7 +26,7 @@ Result<std::vector<Item>> list_items(Store& store, const Item& listing);
 Result<std::vector<Fact::Block>> digest_blocks(const LocalFile& file, uint64_t begin, uint64_t end);
 
 /// Sorted, with those of striping and without the id.
-Result<std::vector<Setting>> read_xattrs(const LocalFile& file);
+Result<std::vector<Xattr>> read_xattrs(const LocalFile& file);
 
 Result<Fingerprint::Reply> fingerprint(Store& store, const Fingerprint::Request& request);
 
