@@ -72,7 +72,7 @@ struct Describe {
     Greeting greeting;
     Standing standing;
     std::string directory;
-
+    /// This and the next only `with_disk`.
     std::optional<GetSpace::Reply> space;
     bool holds_files = false;
     /// Tells this process from one that serves a copy of its directory.

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
-#include <set>
 #include "fs/brick_connection.h"
 #include "fs/stripe_rpcs.h"
 
@@ -105,6 +105,7 @@ class GroupConnection : Immovable {
   std::set<BootToken> old_boots_;
   uint64_t term_ = 1;
   uint64_t restored_term_ = 0;
+  /// See Reclaim::Reply.
   uint64_t memory_ = 0;
   std::vector<uint16_t> free_slots_;
   uint64_t last_sequence_ = 0;

@@ -18,7 +18,7 @@ constexpr std::string_view kDefaultKeyFile = "/etc/rdmafs/key";
 
 enum class Transport : uint8_t { kRdma, kTcp };
 
-/// The value of every option. The table in options.cpp has their names, ranges and meanings.
+/// The value of every option. The table in option_table.cpp has their names, ranges and meanings.
 struct Options {
   Transport transport = Transport::kRdma;
   bool fallback = true;

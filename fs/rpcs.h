@@ -12,7 +12,7 @@
 
 // The file RPCs. Ids and the order of fields are on the wire: never renumber, and add at the end.
 //
-// One that changes nothing is kRepeatable: when resent it runs again, and its reply is not kept.
+// One that changes no file is kRepeatable: when resent it runs again, and its reply is not kept.
 // One with an `in_doubt` field has it set if it was sent to a brick that has restarted since, and
 // must then recognise its own effect or fail with EIO. The rest are harmless to run twice.
 //
@@ -32,7 +32,7 @@ struct GroupBoot {
 };
 
 /// In a request's `generation`: neither an object's generation nor a file's layout is checked. It
-/// is for a backup, whose primary has done that.
+/// is for a brick that has done that already, and for its backups.
 constexpr Generation kAnyGeneration = UINT64_MAX;
 
 /// Whether a file that loses its last name stays as an orphan. Only a backup is told.

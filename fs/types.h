@@ -2,16 +2,16 @@
 
 #include <sys/stat.h>
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tuple>
 
 namespace rdmafs::fs {
 
 /// Names a file for its whole life, and is never used again. It is the inode number that clients
-/// see. The top 16 bits are kept for the group that issued it.
+/// see. The top 16 bits are 0, but see object_id().
 enum class FileId : uint64_t { kNone = 0, kRoot = 1 };
 
 constexpr uint64_t number(FileId id) { return static_cast<uint64_t>(id); }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <unordered_map>
 
 #include "fs/types.h"

@@ -3,7 +3,7 @@
 #include <curl/curl.h>
 #include <openssl/evp.h>
 
-#include <array>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "net/log.h"

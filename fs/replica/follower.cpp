@@ -148,6 +148,7 @@ void Follower::sync(Sync::Request request, std::shared_ptr<void> token) {
 Task<> Follower::send_sync(Sync::Request request, std::shared_ptr<void> token) {
   const SyncCopy::Request copy{bond_, request};
   const auto reply = co_await mirror_->data.call<SyncCopy>(copy);
+  // After a failure the token is kept, until start_over() or stop() cancels this task.
   Condition never(site_.loop);
   if (!passed(reply)) co_await never.wait();
   token.reset();

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "fs/replica/survey.h"
-#include "fs/store/stripe_labels.h"
 
 namespace rdmafs::fs {
 namespace {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "fs/greeting.h"
 #include "fs/replica/disk_watch.h"
 #include "fs/rpcs.h"

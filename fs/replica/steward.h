@@ -8,6 +8,7 @@ namespace rdmafs::fs {
 /// are healed, and decides when the Primary may begin to serve and when it must stop.
 class Steward : Immovable {
  public:
+  /// See Replica::Hooks.
   struct Hooks {
     std::function<void(Tenure, std::shared_ptr<Replication>)> begin;
     std::function<void()> end;

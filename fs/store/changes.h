@@ -35,7 +35,6 @@ struct Reshape {
 /// Deletes orphans.
 struct Reap {
   static constexpr uint16_t kId = 114;
-
   struct Request {
     std::vector<FileId> files;
     static auto fields(auto& m) { return std::tie(m.files); }
@@ -55,6 +54,7 @@ struct Enrol {
   using Reply = Empty;
 };
 
+/// Takes a client off that record.
 struct Strike {
   static constexpr uint16_t kId = 116;
   struct Request {

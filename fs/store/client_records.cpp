@@ -1,6 +1,5 @@
 #include "fs/store/client_records.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "fs/store/local_file.h"

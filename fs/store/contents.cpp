@@ -1,13 +1,13 @@
 #include "fs/store/contents.h"
 
 #include <fcntl.h>
-#include <linux/limits.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 #include <xxhash.h>
 
 #include <algorithm>
+
 #include "fs/store/id_names.h"
 
 namespace rdmafs::fs {

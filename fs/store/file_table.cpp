@@ -321,8 +321,8 @@ Result<Attributes> FileTable::describe(const File& file, uint64_t change) {
     const auto layout = read_layout(*file.local, file.id).value_or(std::nullopt);
     if (layout) attributes.blocks += layout->blocks();
   }
-  if (file.id == FileId::kRoot && attributes.links > 2)
-    --attributes.links;  // For the private directory.
+  // The private directory does not count.
+  if (file.id == FileId::kRoot && attributes.links > 2) --attributes.links;
   return attributes;
 }
 

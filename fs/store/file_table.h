@@ -70,6 +70,7 @@ class FileTable : Immovable {
   /// Counts a change whose attributes nobody needs, such as one that failed half-way.
   uint64_t count_change(FileId id) { return ++counter(id); }
 
+  /// See FileCache::sweep().
   void close_idle() { cache_.sweep(); }
 
  private:

@@ -1,6 +1,5 @@
 #include "fs/store/layouts.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>

@@ -12,6 +12,9 @@
 namespace rdmafs::fs {
 namespace {
 
+/// The top 16 bits of a file's id are 0.
+constexpr uint64_t kIdLimit = uint64_t{1} << 48;
+
 /// One sync reserves this many. A restart skips what is left of them.
 constexpr uint64_t kIdsPerSync = 1 << 16;
 

@@ -15,9 +15,6 @@ namespace rdmafs::fs {
 /// counters never repeat and a loss of unsynced data is noticed. Any thread may call.
 class Ledger : Immovable {
  public:
-  /// Ids from here up belong to other groups.
-  static constexpr uint64_t kIdLimit = uint64_t{1} << 48;
-
   static Result<std::unique_ptr<Ledger>> open(const BrickDirectory& directory);
 
   Ledger(RecordFile file, std::string marker)

@@ -33,7 +33,7 @@ class LocalFile {
   /// Takes a descriptor that is open for reading and writing a regular file.
   static LocalFile regular(Fd fd);
 
-  /// `name` must be a single component.
+  /// Only the last component of `name` is not followed, so a client's name must have just one.
   static Result<LocalFile> at(int directory, const std::string& name);
 
   /// Opens a regular file or a directory for I/O, and leaves any other as it is. `mode` is the

@@ -55,14 +55,13 @@ class OpenFiles : Immovable {
   /// The orphan, if it had to be held by descriptor because the disk had no room for its name.
   [[nodiscard]] FilePtr held(FileId id);
 
-  [[nodiscard]] int directory() const { return directory_.get(); }
-
  private:
   struct Pin {
     uint32_t count = 0;
     FilePtr retained;
   };
 
+  [[nodiscard]] int directory() const { return directory_.get(); }
   /// Returns whether the file is needed. If not, it is doomed until the removal ends.
   bool needed_or_doom(FileId id);
   [[nodiscard]] bool is_slow_to_free(FileId id, const LocalFile& file, uint64_t blocks) const;

@@ -25,8 +25,8 @@ class Tree : Immovable {
 
   Result<Reap::Reply> handle(const Reap::Request& request);
 
-  /// Checks a name that came over the wire, and opens its directory.
   enum class Use : uint8_t { kExisting, kNew };
+  /// Checks a name that came over the wire, and opens its directory.
   Result<File> parent_of(const Name& name, Use use);
 
  private:
