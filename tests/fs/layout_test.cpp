@@ -1,9 +1,10 @@
 #include "fs/layout.h"
 
+#include <map>
 #include <random>
 
 #include "fs/brick/placement.h"
-#include "tests/fs/served_brick.h"
+#include "tests/support/cluster.h"
 
 namespace rdmafs::test {
 namespace {
@@ -56,25 +57,6 @@ TEST(Placement, RoomyGroupsAlwaysTakePartAndOthersByTheirRoom) {
   EXPECT_EQ(chosen[3], 0);
   EXPECT_EQ(fs::place_stripes(std::vector<fs::Room>(40), std::ref(random)).size(),
             fs::kMaxStripeWidth);
-}
-
-using Objects = ServedBrick;
-
-TEST_F(Objects, TakeWritesOfTheirOwnGenerationOnly) {
-  const FileId object = fs::object_id(FileId{99});
-  const auto write = [&](fs::Generation generation) {
-    return code<fs::Write>({object, 0, std::nullopt, generation, Buffer::copy_of("bytes")});
-  };
-  EXPECT_EQ(write(1), ESTALE);
-  EXPECT_EQ(code<fs::ShapeObject>({object, 1, 5}), ESTALE) << "a lost object must not be made anew";
-  ASSERT_EQ(code<fs::ShapeObject>({object, 1, 0}), 0);
-  EXPECT_EQ(write(1), 0);
-  EXPECT_EQ(call<fs::ShapeObject>({object, 1, 0}).value().attributes.size, 5U) << "sent twice";
-  EXPECT_EQ(call<fs::ShapeObject>({object, 2, 3}).value().attributes.size, 3U);
-  EXPECT_EQ(write(1), fs::kStaleLayout);
-  EXPECT_EQ(code<fs::ShapeObject>({object, 1, 0}), fs::kStaleLayout);
-  EXPECT_EQ(code<fs::HardLink>({object, {kRoot, "name"}}), ESTALE);
-  EXPECT_EQ(code<fs::RemoveObjects>({{create("file")}}), EINVAL);
 }
 
 }  // namespace

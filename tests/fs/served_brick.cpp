@@ -27,8 +27,8 @@ Result<Packed> ServedBrick::send(PackedRequest request, Peer* from) {
   return loop_->run(served_->serve(from != nullptr ? *from : peer_, std::move(request)));
 }
 
-FileId ServedBrick::look_up(const std::string& name, FileId parent) {
-  return call<fs::Lookup>({{parent, name}}).value().id;
+FileId ServedBrick::look_up(const std::string& name) {
+  return call<fs::Lookup>({{kRoot, name}}).value().id;
 }
 
 FileId ServedBrick::new_id() { return FileId{call<fs::GrantIds>({}).value().first}; }

@@ -15,10 +15,8 @@ class FakePeer final : public Peer {
  public:
   [[nodiscard]] const Token& id() const override { return id_; }
   [[nodiscard]] const Address& address() const override { return address_; }
-  void notify(Frame /*notice*/) override { ++notices; }
+  void notify(Frame /*notice*/) override {}
   Buffer allocate(size_t size) override { return Buffer::allocate(size); }
-
-  int notices = 0;
 
  private:
   Token id_ = random_token();
@@ -47,7 +45,7 @@ class ServedBrick : public ClusterTest {
     return send(pack_request<Rpc>(request)).code();
   }
 
-  FileId look_up(const std::string& name, FileId parent = kRoot);
+  FileId look_up(const std::string& name);
   FileId new_id();
   fs::Create::Request creation(const std::string& name, mode_t type = S_IFREG,
                                FileId parent = kRoot);
