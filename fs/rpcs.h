@@ -12,7 +12,7 @@
 
 // The file RPCs. Ids and the order of fields are on the wire: never renumber, and add at the end.
 //
-// One that changes no file is kRepeatable: when resent it runs again, and its reply is not kept.
+// One that is kRepeatable runs again when its session resends it, and its reply is not kept.
 // One with an `in_doubt` field has it set if it was sent to a brick that has restarted since, and
 // must then recognise its own effect or fail with EIO. The rest are harmless to run twice.
 //
