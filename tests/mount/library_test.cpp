@@ -44,7 +44,10 @@ class Library : public ClusterTest {
     });
   }
 
-  void disconnect() { EXPECT_EQ(await(rdmafs_disconnect, std::exchange(fs_, nullptr)), 0); }
+  void disconnect() {
+    EXPECT_EQ(await(rdmafs_disconnect, std::exchange(fs_, nullptr)), 0);
+    EXPECT_EQ(uv_loop_alive(&loop_), 0);
+  }
 
   rdmafs_file_t* open(const char* path, int flags) {
     rdmafs_file_t* file = nullptr;
@@ -131,6 +134,30 @@ TEST_F(Library, WorksOnNamesAndStaysInsideTheVolume) {
   };
   EXPECT_EQ(await(rdmafs_list, fs_, "many", note), 0);
   EXPECT_EQ(regular.size(), 3000U);
+}
+
+TEST_F(Library, CallbacksThatCarryOnDuringADisconnectAreAllAnswered) {
+  // More than one turn of the loop delivers.
+  constexpr size_t kSyncs = 5000;
+  struct Chain {
+    static void next(void* context, int64_t result) {
+      auto& chain = *static_cast<Chain*>(context);
+      chain.results.push_back(result);
+      if (chain.results.size() <= kSyncs) rdmafs_fsync(chain.file, next, context);
+    }
+
+    rdmafs_file_t* file;
+    std::vector<int64_t> results;
+  };
+  add_brick();
+  ASSERT_EQ(connect(), 0);
+  Chain chain{open("file", O_WRONLY | O_CREAT)};
+  rdmafs_write(chain.file, 0, buffer_of("kept"), 4, Chain::next, &chain);
+  disconnect();
+  ASSERT_EQ(chain.results.size(), 1 + kSyncs);
+  EXPECT_EQ(chain.results.front(), 4);
+  EXPECT_EQ(chain.results.back(), -ENOTCONN);
+  EXPECT_EQ(read_file("brick/file"), "kept");
 }
 
 TEST_F(Library, AFailureToConnectHasItsReason) {

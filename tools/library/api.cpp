@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <set>
+
 #include "tools/library/client.h"
 
 #include "tools/library/rdmafs.h"
@@ -11,6 +13,8 @@ struct rdmafs_client : rdmafs::library::Client {
   explicit rdmafs_client(uv_loop_t* its_loop) : Client(its_loop), uv(its_loop) {}
 
   uv_loop_t* uv;
+  /// They last as long as the client, since callbacks may name them while it disconnects.
+  std::set<std::shared_ptr<rdmafs_file>> files;
 };
 
 struct rdmafs_file : std::enable_shared_from_this<rdmafs_file> {
@@ -74,13 +78,13 @@ Task<Outcome> open_file(rdmafs_t* fs, Volume& volume, std::string path, int flag
   const auto opened = co_await paths.open(std::move(path), flags, new_file(S_IFREG, mode));
   if (!opened) co_return propagate(opened);
   const auto file = std::make_shared<rdmafs_file>(fs, *opened, flags);
-  fs->held.insert(file);
+  fs->files.insert(file);
   *out = file.get();
   co_return 0;
 }
 
 Task<Outcome> close_file(Volume& volume, std::shared_ptr<rdmafs_file> file) {
-  file->fs->held.erase(file);
+  file->fs->files.erase(file);
   co_await file->calls.wait_for_earlier();
   const auto flushed = co_await Files::flush(file->file);
   volume.files().close(file->file);
@@ -161,23 +165,35 @@ void run_change(rdmafs_t* fs, const std::function<Task<Result<>>(Paths&)>& chang
   fs->run([&](Volume& volume) { return change_names(volume, change); }, callback(done, context));
 }
 
-/// A client cannot be destroyed from inside its own loop's code, so libuv is asked to call back.
-struct Funeral {
-  static void hold(rdmafs_t* fs, Client::Callback done, int64_t result) {
-    auto* funeral = new Funeral{{}, fs, std::move(done), result};
-    uv_idle_init(fs->uv, &funeral->handle);
-    funeral->handle.data = funeral;
-    uv_close(reinterpret_cast<uv_handle_t*>(&funeral->handle), [](uv_handle_t* closed) {
-      const std::unique_ptr<Funeral> self(static_cast<Funeral*>(closed->data));
-      delete self->fs;
-      self->done(self->result);
-    });
+/// Destroys a client, which cannot be done from inside its own loop's code. Each step is the
+/// callback of a handle that has closed.
+struct Disposal {
+  static void begin(rdmafs_t* fs, Client::Callback done, int64_t result) {
+    (new Disposal{fs->uv, std::unique_ptr<rdmafs_t>(fs), std::move(done), result})->step_later();
   }
 
-  uv_idle_t handle;
-  rdmafs_t* fs;
+  void step_later() {
+    uv_idle_init(loop, &handle);
+    handle.data = this;
+    uv_close(reinterpret_cast<uv_handle_t*>(&handle),
+             [](uv_handle_t* closed) { static_cast<Disposal*>(closed->data)->step(); });
+  }
+
+  // `done` comes a turn after the client has gone, by when its own handles are closing too.
+  void step() {
+    if (fs) {
+      if (!fs->owes_callbacks()) fs.reset();
+      return step_later();
+    }
+    const std::unique_ptr<Disposal> self(this);
+    done(result);
+  }
+
+  uv_loop_t* loop;
+  std::unique_ptr<rdmafs_t> fs;
   Client::Callback done;
   int64_t result;
+  uv_idle_t handle{};
 };
 
 }  // namespace
@@ -193,7 +209,7 @@ rdmafs_t* rdmafs_connect(uv_loop_t* loop, const char* volume, const char* option
 }
 
 void rdmafs_disconnect(rdmafs_t* fs, rdmafs_cb done, void* context) {
-  fs->disconnect([=](int64_t result) { Funeral::hold(fs, callback(done, context), result); });
+  fs->disconnect([=](int64_t result) { Disposal::begin(fs, callback(done, context), result); });
 }
 
 const char* rdmafs_error(const rdmafs_t* fs) { return fs->last_error().c_str(); }

@@ -40,7 +40,6 @@ void Client::disconnect(Callback closed) {
 
 Task<> Client::close(Callback closed) {
   co_await calls_.join();
-  held.clear();
   Outcome outcome = 0;
   if (volume_) {
     const auto left = co_await volume_->close();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <set>
 
 #include "client/paths.h"
 #include "net/tcp.h"
@@ -19,8 +18,8 @@ class Client : Immovable {
   explicit Client(uv_loop_s* loop);
 
   Task<Outcome> connect(std::string address, std::string options);
-  /// Waits for the other tasks. Once `closed` has been called, this may be destroyed, though not
-  /// from inside that call.
+  /// Waits for the other tasks. Once `closed` has been called and it owes no callbacks, this may be
+  /// destroyed, though not from inside a callback.
   void disconnect(Callback closed);
 
   /// Fails with ENOTCONN, without calling `start`, unless the volume is connected.
@@ -32,9 +31,7 @@ class Client : Immovable {
     return connected_ ? volume_->allocate(size) : Buffer::allocate(size);
   }
   [[nodiscard]] const std::string& last_error() const { return last_error_; }
-
-  /// For what must go before the volume does.
-  std::set<std::shared_ptr<void>> held;
+  [[nodiscard]] bool owes_callbacks() const { return !outcomes_.empty(); }
 
  private:
   Task<> finish(Task<Outcome> task, Callback done);

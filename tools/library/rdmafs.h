@@ -50,8 +50,9 @@ typedef void (*rdmafs_entry_cb)(void* context, const char* name,
 rdmafs_t* rdmafs_connect(uv_loop_t* loop, const char* volume, const char* options, rdmafs_cb done,
                          void* context);
 
-/* Waits for the calls under way, and frees the handle and its open files. Free its buffers first.
- * The handle keeps the loop running until then. */
+/* Waits for the calls under way; those made from now on fail with ENOTCONN. Its own callback is the
+ * last, and by then the handle and its open files are freed. Free its buffers before that. The
+ * handle keeps the loop running until then. */
 void rdmafs_disconnect(rdmafs_t* fs, rdmafs_cb done, void* context);
 
 /* Inside a callback: one line on why its call failed. */
