@@ -160,6 +160,24 @@ TEST_F(Library, CallbacksThatCarryOnDuringADisconnectAreAllAnswered) {
   EXPECT_EQ(read_file("brick/file"), "kept");
 }
 
+TEST_F(Library, NoFlagOrOptionThatProtectsDataIsIgnored) {
+  add_brick();
+  write_file("brick/file", "kept");
+  ASSERT_EQ(connect(), 0);
+  for (const int flag : {O_SYNC, O_DSYNC, O_NOFOLLOW, O_DIRECT, O_ACCMODE}) {
+    EXPECT_EQ(try_open("file", O_RDWR | flag), -EINVAL) << flag;
+  }
+  disconnect();
+
+  ASSERT_EQ(connect("key-file=key,ro"), 0);
+  EXPECT_EQ(try_open("file", O_WRONLY | O_TRUNC), -EROFS);
+  EXPECT_EQ(try_open("new", O_RDONLY | O_CREAT), -EROFS);
+  EXPECT_EQ(await(rdmafs_mkdir, fs_, "new", 0755), -EROFS);
+  EXPECT_EQ(await(rdmafs_rename, fs_, "file", "new"), -EROFS);
+  EXPECT_EQ(await(rdmafs_unlink, fs_, "file"), -EROFS);
+  EXPECT_EQ(read(open("file", O_RDONLY | O_TRUNC | O_CLOEXEC), 0, 100), "kept");
+}
+
 TEST_F(Library, AFailureToConnectHasItsReason) {
   EXPECT_EQ(connect(), -ECONNREFUSED);
   EXPECT_THAT(rdmafs_error(fs_), testing::HasSubstr("cannot reach a brick"));

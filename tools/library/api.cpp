@@ -68,12 +68,27 @@ rdmafs_attributes_t to_c(const fs::Attributes& from) {
           from.gid};
 }
 
+/// For a mount, the kernel sees to this. The last word counts.
+bool is_read_only(const Volume& volume) {
+  bool read_only = false;
+  for (const std::string& flag : volume.options().mount_flags) {
+    if (flag == "ro" || flag == "rw") read_only = flag == "ro";
+  }
+  return read_only;
+}
+
 Outcome count_or_failure(const Result<>& done, uint64_t count = 0) {
   return done ? Outcome(static_cast<int64_t>(count)) : propagate(done);
 }
 
 Task<Outcome> open_file(rdmafs_t* fs, Volume& volume, std::string path, int flags, uint32_t mode,
                         rdmafs_file_t** out) {
+  // To ignore such a flag as O_SYNC would break its promise, and keep us from ever honouring it.
+  constexpr int kKnownFlags = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_CLOEXEC;
+  if ((flags & ~kKnownFlags) != 0 || (flags & O_ACCMODE) == O_ACCMODE) {
+    co_return fail(EINVAL, "rdmafs_open does not take the flags {:#o}; see rdmafs.h", flags);
+  }
+  if ((flags & (O_ACCMODE | O_CREAT)) != O_RDONLY && is_read_only(volume)) co_return fail(EROFS);
   Paths paths(volume);
   const auto opened = co_await paths.open(std::move(path), flags, new_file(S_IFREG, mode));
   if (!opened) co_return propagate(opened);
@@ -155,6 +170,7 @@ Task<Outcome> list_path(Volume& volume, std::string path, rdmafs_entry_cb entry,
 }
 
 Task<Outcome> change_names(Volume& volume, std::function<Task<Result<>>(Paths&)> change) {
+  if (is_read_only(volume)) co_return fail(EROFS);
   Paths paths(volume);
   const auto done = co_await change(paths);
   co_return count_or_failure(done);

@@ -59,7 +59,8 @@ void rdmafs_disconnect(rdmafs_t* fs, rdmafs_cb done, void* context);
 const char* rdmafs_error(const rdmafs_t* fs);
 
 /* For regular files. `flags` are open(2)'s: the access mode, O_CREAT, O_EXCL, O_TRUNC and O_APPEND.
- * What is made belongs to the process's user and group, and no umask applies. */
+ * O_CLOEXEC changes nothing, and any other gives EINVAL. What is made belongs to the process's user
+ * and group, and no umask applies. */
 void rdmafs_open(rdmafs_t* fs, const char* path, int flags, uint32_t mode, rdmafs_file_t** file,
                  rdmafs_cb done, void* context);
 /* Frees the file, once the calls on it have ended. */
