@@ -41,6 +41,19 @@ Task<Result<FileRef>> Files::open(InodeRef inode, bool writable, Prefetch prefet
   co_return file;
 }
 
+Task<Result<FileRef>> Files::open_emptied(InodeRef inode, bool writable) {
+  auto opened = co_await open(inode, writable, Prefetch::kNever);
+  if (!opened) co_return opened;
+  const FileRef file = *opened;
+  const Range everything;
+  const fs::SetAttributes::Request request{inode->id(), {.size = 0}};
+  const auto emptied =
+      co_await file->writer->change<fs::SetAttributes>(file->standing, everything, request);
+  if (emptied) co_return opened;
+  close(file);
+  co_return propagate(emptied);
+}
+
 Task<Result<FileRef>> Files::create(InodeRef parent, std::string name, NewFile file) {
   const fs::Handle handle = context_.handles.take();
   const auto inode = co_await names_.create(parent, std::move(name), std::move(file), handle);

@@ -38,6 +38,8 @@ class Files : Immovable {
 
   /// Always asks the brick, and revalidates the inode's data: the open half of close-to-open.
   Task<Result<FileRef>> open(InodeRef inode, bool writable, Prefetch prefetch);
+  /// Likewise, as with O_TRUNC.
+  Task<Result<FileRef>> open_emptied(InodeRef inode, bool writable);
   Task<Result<FileRef>> create(InodeRef parent, std::string name, NewFile file);
 
   /// Null if no such file is open.

@@ -86,14 +86,11 @@ Task<Result<FileRef>> Paths::open_once(std::string path, int flags, NewFile file
   const uint32_t mode = place->inode->attributes().mode;
   if (!S_ISREG(mode)) co_return fail(S_ISDIR(mode) ? EISDIR : ENXIO);
 
+  if (writable && (flags & O_TRUNC) != 0) {
+    co_return co_await volume_.files().open_emptied(place->inode, writable);
+  }
   const Prefetch prefetch = writable ? Prefetch::kNever : Prefetch::kAlways;
-  auto opened = co_await volume_.files().open(place->inode, writable, prefetch);
-  if (!opened || !writable || (flags & O_TRUNC) == 0) co_return opened;
-  const fs::AttributeChanges changes{.size = 0};
-  const auto emptied = co_await volume_.metadata().set(place->inode, changes, *opened);
-  if (emptied) co_return opened;
-  volume_.files().close(*opened);
-  co_return propagate(emptied);
+  co_return co_await volume_.files().open(place->inode, writable, prefetch);
 }
 
 Task<Result<>> Paths::make(std::string path, NewFile file) {

@@ -70,13 +70,8 @@ Task<Result<FileRef>> open_existing(Call& call, InodeRef directory, std::string 
   if (!S_ISREG(found.mode)) co_return fail(S_ISDIR(found.mode) ? EISDIR : EEXIST);
   if (!may_open(call, found, info)) co_return fail(EACCES);
   const bool writable = is_writable(info);
-  auto file = co_await volume.files().open(*inode, writable, Prefetch::kNever);
-  if (!file || !has(info, O_TRUNC)) co_return file;
-  const fs::AttributeChanges changes{.size = 0};
-  const auto emptied = co_await volume.metadata().set(*inode, changes, *file);
-  if (emptied) co_return file;
-  volume.files().close(*file);
-  co_return propagate(emptied);
+  if (has(info, O_TRUNC)) co_return co_await volume.files().open_emptied(*inode, writable);
+  co_return co_await volume.files().open(*inode, writable, Prefetch::kNever);
 }
 
 Task<Result<FileRef>> create_or_open(Call& call, InodeRef directory, std::string name, mode_t mode,
