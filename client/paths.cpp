@@ -38,7 +38,8 @@ Task<Result<Paths::Place>> Paths::walk(std::string path, bool follow_last) {
 
     const bool is_last = path.find_first_not_of('/') == path.npos;
     const auto found = co_await volume_.names().lookup(trail.back(), name);
-    if (found.code() == ENOENT && is_last) co_return Place{trail.back(), name};
+    if (found.code() == ENOENT && is_last)
+      co_return Place{trail.back(), name, nullptr, !path.empty()};
     if (!found) co_return propagate(found);
     const uint32_t mode = (*found)->attributes().mode;
     if (S_ISLNK(mode) && (follow_last || !is_last)) {
@@ -56,8 +57,11 @@ Task<Result<Paths::Place>> Paths::walk(std::string path, bool follow_last) {
 }
 
 Task<Result<InodeRef>> Paths::find(std::string path) {
-  auto walking = until_settled([this, path] { return walk(path, true); });
-  const auto place = co_await walking;
+  return until_settled([this, path = std::move(path)] { return find_once(path); });
+}
+
+Task<Result<InodeRef>> Paths::find_once(std::string path) {
+  const auto place = co_await walk(std::move(path), true);
   if (!place) co_return propagate(place);
   if (!place->inode) co_return fail(ENOENT);
   const auto fresh = co_await volume_.metadata().refresh(place->inode);
@@ -78,6 +82,7 @@ Task<Result<FileRef>> Paths::open_once(std::string path, int flags, NewFile file
   if (!place) co_return propagate(place);
   if (!place->inode) {
     if ((flags & O_CREAT) == 0) co_return fail(ENOENT);
+    if (place->ends_in_slash) co_return fail(EISDIR);
     auto created = co_await volume_.files().create(place->parent, place->name, std::move(file));
     if (created.code() == EEXIST && !exclusive) co_return fail(ESTALE);
     co_return created;
@@ -94,8 +99,12 @@ Task<Result<FileRef>> Paths::open_once(std::string path, int flags, NewFile file
 }
 
 Task<Result<>> Paths::make(std::string path, NewFile file) {
-  auto walking = until_settled([this, path] { return walk(path, false); });
-  const auto place = co_await walking;
+  return until_settled(
+      [this, path = std::move(path), file = std::move(file)] { return make_once(path, file); });
+}
+
+Task<Result<>> Paths::make_once(std::string path, NewFile file) {
+  const auto place = co_await walk(std::move(path), false);
   if (!place) co_return propagate(place);
   if (place->inode) co_return fail(EEXIST);
   const auto made = co_await volume_.names().create(place->parent, place->name, std::move(file));
@@ -114,6 +123,7 @@ Task<Result<>> Paths::rename_once(std::string from, std::string to) {
   if (!target) co_return propagate(target);
   if (!source->inode) co_return fail(ENOENT);
   if (source->name.empty() || target->name.empty()) co_return fail(EBUSY);
+  if (target->ends_in_slash && !S_ISDIR(source->inode->attributes().mode)) co_return fail(ENOTDIR);
   co_return co_await volume_.names().rename(source->parent, source->name, target->parent,
                                             target->name, fs::Rename::Mode::kReplace);
 }

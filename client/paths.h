@@ -25,10 +25,14 @@ class Paths {
     std::string name;
     /// Null if nothing has the name.
     InodeRef inode;
+    /// Set for such a name, if only a directory may take it.
+    bool ends_in_slash = false;
   };
 
   Task<Result<Place>> walk(std::string path, bool follow_last);
+  Task<Result<InodeRef>> find_once(std::string path);
   Task<Result<FileRef>> open_once(std::string path, int flags, NewFile file);
+  Task<Result<>> make_once(std::string path, NewFile file);
   Task<Result<>> rename_once(std::string from, std::string to);
   Task<Result<>> remove_once(std::string path);
 

@@ -120,6 +120,8 @@ TEST_F(Library, WorksOnNamesAndStaysInsideTheVolume) {
   EXPECT_EQ(try_open("loop", O_RDONLY), -ELOOP);
   EXPECT_EQ(try_open("d", O_RDONLY), -EISDIR);
   EXPECT_EQ(try_open("d/moved/x", O_RDONLY), -ENOTDIR);
+  EXPECT_EQ(try_open("absent/", O_WRONLY | O_CREAT), -EISDIR);
+  EXPECT_EQ(await(rdmafs_rename, fs_, "d/moved", "absent/"), -ENOTDIR);
   EXPECT_EQ(try_open("d/moved", O_RDWR | O_CREAT | O_EXCL), -EEXIST);
   EXPECT_EQ(await(rdmafs_write, open("d/moved", O_RDONLY), 0, buffer_of("x"), 1), -EBADF);
   EXPECT_EQ(await(rdmafs_unlink, fs_, "d"), -ENOTEMPTY);
