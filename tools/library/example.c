@@ -20,6 +20,10 @@ struct job {
 static void finish(struct job* job, int64_t result) {
   if (result < 0) fprintf(stderr, "example: %s\n", rdmafs_error(job->fs));
   job->status = result < 0;
+  if (ferror(stdout) || fflush(stdout) != 0) {
+    perror("example");
+    job->status = 1;
+  }
   rdmafs_disconnect(job->fs, NULL, NULL);
 }
 

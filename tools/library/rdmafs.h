@@ -2,10 +2,12 @@
  *
  * Call everything from the loop's thread. A function that takes a callback returns at once, and the
  * loop calls that callback once, later. Strings are copied; anything else that is pointed to must
- * last until then. Calls wait for as long as a brick is away.
+ * last until then. Calls wait for as long as a brick is away. A callback may make any call, and
+ * must not throw; `done` may be NULL. Running out of memory ends the process.
  *
- * A path starts at the top of the volume. Symbolic links are followed unless they are absolute,
- * which gives EXDEV. No permissions are checked: whoever has the key is root on the volume. */
+ * A path starts at the top of the volume. Symbolic links are followed as the system calls follow
+ * them, but an absolute one gives EXDEV. No permissions are checked: whoever has the key is root on
+ * the volume. */
 
 #ifndef RDMAFS_H
 #define RDMAFS_H
@@ -55,7 +57,8 @@ rdmafs_t* rdmafs_connect(uv_loop_t* loop, const char* volume, const char* option
  * handle keeps the loop running until then. */
 void rdmafs_disconnect(rdmafs_t* fs, rdmafs_cb done, void* context);
 
-/* Inside a callback: one line on why its call failed. */
+/* Inside a callback other than rdmafs_disconnect's: one line on why its call failed. It lasts until
+ * that callback returns. */
 const char* rdmafs_error(const rdmafs_t* fs);
 
 /* For regular files. `flags` are open(2)'s: the access mode, O_CREAT, O_EXCL, O_TRUNC and O_APPEND.
@@ -63,14 +66,16 @@ const char* rdmafs_error(const rdmafs_t* fs);
  * and group, and no umask applies. */
 void rdmafs_open(rdmafs_t* fs, const char* path, int flags, uint32_t mode, rdmafs_file_t** file,
                  rdmafs_cb done, void* context);
-/* Frees the file, once the calls on it have ended. */
+/* Frees the file, once the calls on it have ended. Make no other on it, even from their callbacks.
+ */
 void rdmafs_close(rdmafs_file_t* file, rdmafs_cb done, void* context);
 
 /* Gives the buffer that the data arrived in, which is the caller's to free; after a failure, NULL.
  * It is short only at the end of the file. */
 void rdmafs_read(rdmafs_file_t* file, uint64_t offset, size_t size, rdmafs_buffer_t** buffer,
                  rdmafs_cb done, void* context);
-/* Writes the buffer's first `size` bytes, and frees it. It is done when the bricks have them. */
+/* Writes the buffer's first `size` bytes, and frees it. It is done when the bricks have them.
+ * Under O_APPEND they go to the end of the file; give an offset of 0. */
 void rdmafs_write(rdmafs_file_t* file, uint64_t offset, rdmafs_buffer_t* buffer, size_t size,
                   rdmafs_cb done, void* context);
 void rdmafs_fsync(rdmafs_file_t* file, rdmafs_cb done, void* context);
@@ -83,7 +88,9 @@ void rdmafs_buffer_free(rdmafs_buffer_t* buffer);
 
 void rdmafs_stat(rdmafs_t* fs, const char* path, rdmafs_attributes_t* attributes, rdmafs_cb done,
                  void* context);
-/* Calls `entry` for each name but "." and "..", and then `done`. */
+/* Calls `entry` for each name but "." and "..", and then `done`. Its arguments last until it
+ * returns, and describe a symbolic link itself. Where the attributes cannot be read, all but the
+ * inode and the type are 0. */
 void rdmafs_list(rdmafs_t* fs, const char* path, rdmafs_entry_cb entry, rdmafs_cb done,
                  void* context);
 void rdmafs_mkdir(rdmafs_t* fs, const char* path, uint32_t mode, rdmafs_cb done, void* context);
