@@ -12,6 +12,7 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "-${elsewhere}"
     durability_test.cpp
     library_test.cpp
     lock_test.cpp
+    metrics_test.cpp
     model_test.cpp
     name_test.cpp
     restart_test.cpp

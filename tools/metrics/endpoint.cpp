@@ -66,8 +66,17 @@ Result<> MetricsEndpoint::listen(Loop& loop, const SocketAddress& address) {
   return {};
 }
 
+unsigned MetricsEndpoint::scrapers() const {
+  return MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections;
+}
+
 void MetricsEndpoint::run() {
-  MHD_run(daemon_);
+  // At its limit the daemon stops listening, and only a run that begins below it listens again.
+  for (bool fewer = true; fewer;) {
+    const unsigned before = scrapers();
+    MHD_run(daemon_);
+    fewer = scrapers() < before;
+  }
   MHD_UNSIGNED_LONG_LONG delay_ms = 0;
   if (MHD_get_timeout(daemon_, &delay_ms) == MHD_YES)
     timer_.start(std::chrono::milliseconds(delay_ms));

@@ -22,6 +22,7 @@ class MetricsEndpoint : Immovable {
 
  private:
   Result<> listen(Loop& loop, const SocketAddress& address);
+  [[nodiscard]] unsigned scrapers() const;
   void run();
 
   Render render_;
