@@ -18,9 +18,10 @@ struct Interval {
   const Json& after;
   double seconds;
 
+  /// A brick that has been replaced counts from 0 again.
   [[nodiscard]] double rise(const std::string& path) const {
     const Json::json_pointer pointer(path);
-    return after.value(pointer, 0.0) - before.value(pointer, 0.0);
+    return std::max(0.0, after.value(pointer, 0.0) - before.value(pointer, 0.0));
   }
 };
 
