@@ -22,6 +22,12 @@ class Volume : Immovable {
     std::vector<fs::Setting> settings;
   };
 
+  struct BrickStatus {
+    SessionStatus session;
+    fs::GroupIndex group = 0;
+    bool serving = false;
+  };
+
   /// The network must outlive the Volume.
   Volume(Loop& loop, const fs::Network& network, Config config);
 
@@ -47,11 +53,6 @@ class Volume : Immovable {
   [[nodiscard]] size_t group_count() const { return bricks_.definition().groups.size(); }
   /// Sets what to call when the options or the groups may have changed.
   void on_change(std::function<void()> callback) { changed_ = std::move(callback); }
-  struct BrickStatus {
-    SessionStatus session;
-    fs::GroupIndex group = 0;
-    bool serving = false;
-  };
   [[nodiscard]] std::vector<BrickStatus> status() const;
 
  private:

@@ -3,7 +3,6 @@
 
 #include "net/client_session.h"
 #include "net/probe.h"
-
 #include "rdma/transport.h"
 #include "tools/admin.h"
 #include "tools/cli.h"

@@ -175,7 +175,7 @@ const char* name_of(Verdict verdict) {
   return kNames.at(static_cast<size_t>(verdict));
 }
 
-void print_text(const Findings& findings) {
+void print_findings_text(const Findings& findings) {
   std::string subject;
   for (const Finding& finding : findings) {
     if (std::exchange(subject, finding.subject) != finding.subject) fmt::print("{}\n", subject);
@@ -184,7 +184,7 @@ void print_text(const Findings& findings) {
   }
 }
 
-void print_findings(const Findings& findings, bool healthy) {
+void print_findings_json(const Findings& findings, bool healthy) {
   Json report{{"ok", healthy}, {"checks", Json::array()}};
   for (const Finding& finding : findings) {
     report["checks"].push_back({{"subject", finding.subject},
@@ -222,7 +222,7 @@ int doctor_command(Words words) {
   std::ranges::move(of_bricks, std::back_inserter(findings));
 
   const bool healthy = std::ranges::none_of(findings, is_fault);
-  as_json ? print_findings(findings, healthy) : print_text(findings);
+  as_json ? print_findings_json(findings, healthy) : print_findings_text(findings);
   return healthy ? kSuccess : kFailure;
 }
 

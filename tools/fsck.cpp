@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "tools/amount.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/copy_check.h"

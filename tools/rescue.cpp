@@ -11,6 +11,7 @@
 #include "fs/store/member_record.h"
 #include "fs/store/record_file.h"
 #include "fs/store/stripe_labels.h"
+#include "tools/amount.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/progress.h"
@@ -113,6 +114,7 @@ class Rescue : Immovable {
   /// Copies the data before `end`, leaving holes. `place` maps an offset in `from` to one in `to`.
   Result<> copy_data(const LocalFile& from, uint64_t end, const LocalFile& to,
                      const std::function<uint64_t(uint64_t)>& place);
+  void show_progress();
   void complain_of(const std::string& path, const std::string& why);
 
   const Sources& sources_;
@@ -140,6 +142,11 @@ bool Rescue::run() {
   return faults_ == 0;
 }
 
+void Rescue::show_progress() {
+  progress_.update(
+      [&] { return fmt::format("{} files and {} so far", files_, amount_text(bytes_)); });
+}
+
 void Rescue::complain_of(const std::string& path, const std::string& why) {
   ++faults_;
   progress_.clear();
@@ -158,8 +165,7 @@ void Rescue::copy_directory(const LocalFile& from, const LocalFile& to, const st
     if (auto copied = copy_entry(from, to, inner, name); !copied)
       complain_of(inner, copied.error().text());
     ++files_;
-    progress_.update(
-        [&] { return fmt::format("{} files and {} so far", files_, amount_text(bytes_)); });
+    show_progress();
   }
 }
 
@@ -253,8 +259,7 @@ Result<> Rescue::copy_data(const LocalFile& from, uint64_t end, const LocalFile&
       return written;
     bytes_ += *got;
     offset = stop;
-    progress_.update(
-        [&] { return fmt::format("{} files and {} so far", files_, amount_text(bytes_)); });
+    show_progress();
   }
   return {};
 }

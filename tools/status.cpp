@@ -6,7 +6,6 @@
 
 #include <filesystem>
 #include <future>
-
 #include <thread>
 
 #include "client/fuse/mount.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <thread>
 
+#include "tools/amount.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
-#include "tools/progress.h"
 #include "tools/status.h"
 #include "tools/table.h"
 

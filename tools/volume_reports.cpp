@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "tools/amount.h"
 #include "tools/json.h"
-#include "tools/progress.h"
 #include "tools/table.h"
 
 namespace rdmafs::tools {

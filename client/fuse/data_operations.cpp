@@ -61,8 +61,7 @@ Task<Result<>> write_file(Call& call, fuse_ino_t node, Buffer data, off_t offset
   auto storing = uncached ? store_uncached(call, node, std::move(data), offset, info)
                           : store(file, std::move(data), offset, info);
   const auto written = co_await storing;
-  // fcntl has turned O_APPEND on, and the kernel has cached the data where it guessed the end to
-  // be.
+  // fcntl has turned O_APPEND on, and the kernel has cached the data at its guess of the end.
   if (!uncached && !info.writepage && has(info, O_APPEND))
     call.adapter.nodes.outdate(file->inode());
   if (written) call.reply(fuse_reply_write, *written);

@@ -39,8 +39,8 @@ Task<Result<>> set_lock(Call& call, fuse_ino_t node, FileRef file, FileLock lock
   auto done = co_await call.adapter.volume.locks().set(file, lock, wait, interrupted);
   if (!done || lock.mode == LockMode::kUnlocked) co_return done;
   co_await call.adapter.nodes.catch_up(node);
-  if (call.abandoned()) {  // The caller may have closed the file already, and nobody else will
-                           // unlock.
+  if (call.abandoned()) {
+    // The caller may have closed the file already, and nobody else will unlock.
     lock.mode = LockMode::kUnlocked;
     co_return co_await call.adapter.volume.locks().set(file, lock, false, interrupted);
   }

@@ -91,8 +91,7 @@ class Caller {
       event.value = oldest_word(read_at(file, 0, sizeof(Word)));
       std::this_thread::sleep_for(kHoldTime);
       write_at(file, 0, bytes_of(event.value + 1));
-      // This waits out a failover with the lock held, which gives the rival time to take it
-      // wrongly.
+      // This waits out a failover with the lock held, so the rival has time to take it wrongly.
       must(fdatasync(file.get()));
       event.ended = Instant::clock::now();
       set_lock(file, path, false);

@@ -39,12 +39,6 @@ std::string absolute(const std::string& name) {
   return fmt::format("{}/{}", here.get(), name);
 }
 
-/// Asks the kernel, since a connection would show in the brick's log and count against its limits.
-bool is_listening(uint16_t port) {
-  const std::string row = fmt::format(":{:04X} 00000000:0000 0A", port);
-  return read_file("/proc/net/tcp").find(row) != std::string::npos;
-}
-
 }  // namespace
 
 size_t sized(size_t small, size_t usual, size_t full) {
@@ -78,7 +72,8 @@ Brick::Brick(std::string name, uint16_t port, std::string arguments)
 }
 
 void Brick::start() {
-  launch(command(), [this] { return is_listening(port_); });
+  // It asks the kernel: a connection would show in the brick's log and count against its limits.
+  launch(command(), [this] { return listens_beside(*process_, port_); });
 }
 
 void Brick::stop() {
