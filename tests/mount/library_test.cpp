@@ -170,6 +170,8 @@ TEST_F(Library, NoFlagOrOptionThatProtectsDataIsIgnored) {
     EXPECT_EQ(try_open("file", O_RDWR | flag), -EINVAL) << flag;
   }
   disconnect();
+  EXPECT_EQ(connect("key-file=key,sync"), -EINVAL);
+  disconnect();
 
   ASSERT_EQ(connect("key-file=key,ro"), 0);
   EXPECT_EQ(try_open("file", O_WRONLY | O_TRUNC), -EROFS);

@@ -17,6 +17,11 @@ Task<Client::Outcome> Client::connect(std::string address, std::string options) 
   const auto settings = fs::parse_settings(options, fs::Program::kMount);
   if (!settings) co_return propagate(settings);
   const fs::Options own = fs::resolve_options({}, *settings);
+  for (const std::string& flag : own.mount_flags) {
+    if (flag == "sync" || flag == "dirsync") {
+      co_return fail(EINVAL, "only a mount can honour the option {}; remove it", flag);
+    }
+  }
   const auto key = Key::load(own.key_file);
   if (!key) co_return propagate(key);
   if (!own.log_file.empty()) {
