@@ -41,8 +41,6 @@ struct Option {
 /// Every option. Parsing, help and the reference page all derive from this.
 std::span<const Option> option_table();
 
-using rdmafs::trimmed;
-
 /// In lower case, with - for _: the form in which names and keywords are compared.
 std::string folded(std::string_view text);
 

@@ -35,16 +35,13 @@ class Scope : Immovable {
   Condition emptied_;
 };
 
-namespace detail {
-
+/// Makes a task that has a result into one that a Scope can spawn.
 template <class T>
 Task<> store_result(Task<T> task, std::optional<T>* result, Condition* stored) {
   auto value = co_await task;
   result->emplace(std::move(value));
   stored->notify_all();
 }
-
-}  // namespace detail
 
 /// Returns the task's result, or cancels it after `limit` and returns nothing.
 template <class T>
@@ -53,7 +50,7 @@ Task<std::optional<T>> within(Loop& loop, Duration limit, Task<T> task) {
   std::optional<T> result;
   Condition stored(loop);
   Scope scope(loop);
-  scope.spawn(detail::store_result(std::move(task), &result, &stored));
+  scope.spawn(store_result(std::move(task), &result, &stored));
   if (!result) co_await stored.wait_until(deadline);
   co_return std::move(result);
 }
@@ -65,7 +62,7 @@ Task<std::vector<T>> all_of(Loop& loop, std::vector<Task<T>> tasks) {
   Condition unheeded(loop);
   Scope scope(loop);
   for (size_t n = 0; n < tasks.size(); ++n) {
-    scope.spawn(detail::store_result(std::move(tasks[n]), &stored[n], &unheeded));
+    scope.spawn(store_result(std::move(tasks[n]), &stored[n], &unheeded));
   }
   co_await scope.join();
   std::vector<T> results;

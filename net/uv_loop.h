@@ -29,7 +29,7 @@ class UvLoop final : public Loop {
   T run(Task<T> task) {
     std::optional<T> result;
     Condition stored(*this);
-    run(detail::store_result(std::move(task), &result, &stored));
+    run(store_result(std::move(task), &result, &stored));
     return std::move(*result);
   }
 

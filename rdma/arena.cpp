@@ -28,6 +28,7 @@ std::optional<size_t> Arena::find_room(size_t pages) const {
 }
 
 bool Arena::can_lend(size_t size) {
+  if (size == 0) return true;
   const auto start = find_room(pages_for(size));
   if (!start) return false;
   const auto trial = pieces_.emplace(*start, Piece{pages_for(size), true}).first;

@@ -1,6 +1,7 @@
 // rdmafs volume: reads the words of each subcommand, in GlusterFS's order.
 
 #include "fs/option_table.h"
+#include "net/text.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/progress.h"
@@ -36,7 +37,7 @@ Result<> read_brick(const std::string& word, Address& address) {
                 "as HOST[:PORT]",
                 word);
   }
-  const auto parsed = Address::parse(fs::trimmed(word));
+  const auto parsed = Address::parse(trimmed(word));
   if (parsed) address = *parsed;
   return without_value(parsed);
 }
@@ -45,7 +46,7 @@ std::vector<std::string> split_urls(std::string_view text) {
   std::vector<std::string> urls;
   while (!text.empty()) {
     const size_t end = std::min(text.find(','), text.size());
-    const std::string url(fs::trimmed(text.substr(0, end)));
+    const std::string url(trimmed(text.substr(0, end)));
     if (!url.empty()) urls.push_back(url.find("://") == url.npos ? "http://" + url : url);
     text.remove_prefix(std::min(end + 1, text.size()));
   }

@@ -23,8 +23,8 @@ class DataGroups : Immovable {
     std::optional<Result<typename Rpc::Reply>> reply;
     Condition answered(loop_);
     Scope calling(loop_);
-    calling.spawn(detail::store_result(volume_.group(index)->call<Rpc>(std::move(request)), &reply,
-                                       &answered));
+    calling.spawn(
+        store_result(volume_.group(index)->call<Rpc>(std::move(request)), &reply, &answered));
     for (const TimePoint begun = loop_.now(); !reply;) {
       if (!is_worth_waiting(index, loop_.now() - begun, limit)) co_return fail(kGroupAway);
       const TimePoint next_look = loop_.now() + 100ms;

@@ -12,7 +12,7 @@ Task<Result<Sync::Reply>> Keeper::sync(Sync::Request request) {
   std::optional<Result<>> backups;
   Condition unheeded(loop_);
   Scope beside(loop_);
-  beside.spawn(detail::store_result(replication_->sync_backups(request), &backups, &unheeded));
+  beside.spawn(store_result(replication_->sync_backups(request), &backups, &unheeded));
   auto synced = co_await read(request);
   co_await beside.join();
   if (!*backups) co_return propagate(*backups);

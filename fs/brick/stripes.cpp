@@ -349,6 +349,7 @@ Task<> Stripes::finish_cuts() {
     co_await sleep_for(keeper_.loop(), kCutRetryInterval);
     if (!std::exchange(has_cuts_, false)) continue;
     const auto listed = co_await keeper_.look(list);
+    has_cuts_ |= !listed;
     const std::vector<FileId> files = listed.value_or(std::vector<FileId>());
     for (const FileId file : files) {
       const bool finished = co_await finish_cut(file);

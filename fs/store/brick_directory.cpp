@@ -51,7 +51,8 @@ Result<Fd> make_directory(int parent, const std::string& name) {
   auto directory = open_directory(parent, name.c_str(), O_NOFOLLOW);
   if (!directory || !made) return directory;
   const auto above = open_directory(directory->get(), "..");
-  if (!above || ::fsync(above->get()) != 0) return fail(errno);
+  if (!above) return propagate(above);
+  if (::fsync(above->get()) != 0) return fail(errno);
   return directory;
 }
 

@@ -238,7 +238,8 @@ Result<Sync::Reply> Contents::handle(const Sync::Request& request) {
   auto synced = sync(*file, request.data_only && !directory_.is_striped());
   if (!synced || !is_object(file->id)) return synced;
   const auto shard = directory_.open_private(shard_path(number(file->id)));
-  if (!shard || ::fsync(shard->get()) != 0) return fail(errno);
+  if (!shard) return propagate(shard);
+  if (::fsync(shard->get()) != 0) return fail(errno);
   return synced;
 }
 

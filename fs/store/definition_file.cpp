@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "fs/option_table.h"
-
 #include "net/key.h"
+#include "net/text.h"
 
 namespace rdmafs::fs {
 namespace {

@@ -15,7 +15,7 @@ class Session : public testing::Test, public World {
   /// Starts one call, whose outcome appears in the result.
   const std::optional<Result<>>& begin(Client& client, const Entry& entry) {
     auto& outcome = outcomes_.emplace_back();
-    calls_.spawn(detail::store_result(call(client, entry), &outcome, &answered_));
+    calls_.spawn(store_result(call(client, entry), &outcome, &answered_));
     return outcome;
   }
   bool all_answered(Duration limit) {

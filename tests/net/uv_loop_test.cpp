@@ -69,7 +69,7 @@ TEST_F(LoneJobs, GoToThePoolWhenAnotherJoinsThem) {
   };
   std::optional<bool> done;
   Condition stored(loop_);
-  scope.spawn(detail::store_result(offload(loop_, work), &done, &stored));
+  scope.spawn(store_result(offload(loop_, work), &done, &stored));
   EXPECT_NE(loop_.run(thread_of_a_job()), home_);
   open_gate();
   loop_.run(scope.join());

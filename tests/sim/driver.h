@@ -22,7 +22,7 @@ class Driver {
   T wait(Task<T> task) {
     std::optional<T> result;
     Condition stored(loop());
-    run(detail::store_result(std::move(task), &result, &stored));
+    run(store_result(std::move(task), &result, &stored));
     return std::move(*result);
   }
 
