@@ -111,13 +111,12 @@ Result<Definition> parse_definition(std::string_view toml) {
   const auto table = parse_toml(toml);
   if (!table) return propagate(table);
   const TomlNode top(*table);
-  using enum toml::node_type;
   const auto spelled = check_keys(top, {{"id"},
                                         {"name"},
-                                        {"version", integer},
-                                        {"etcd", array},
-                                        {"options", array},
-                                        {"groups", array}});
+                                        {"version", toml::node_type::integer},
+                                        {"etcd", toml::node_type::array},
+                                        {"options", toml::node_type::array},
+                                        {"groups", toml::node_type::array}});
   if (!spelled) return propagate(spelled);
   const auto id = token_from_hex(text_at(top["id"]));
   if (!id) return fail(EINVAL, "it lacks a proper id; restore it from another brick or a backup");
