@@ -22,14 +22,17 @@ namespace {
 using fs::LocalFile;
 using Sources = std::map<fs::GroupIndex, std::unique_ptr<fs::BrickDirectory>>;
 
-uint64_t epoch_of(const fs::BrickDirectory& brick) {
-  if (::faccessat(brick.private_directory(), fs::MemberRecord::kName, F_OK, 0) != 0) return 0;
+/// Of several copies, the one that was in touch last ranks highest. A copy is in touch while it is
+/// being filled or rebuilt, too, but has no boot token until that is done.
+std::pair<uint64_t, bool> rank_of(const fs::BrickDirectory& brick) {
+  if (::faccessat(brick.private_directory(), fs::MemberRecord::kName, F_OK, 0) != 0) return {};
   const auto file = fs::RecordFile::open(brick.private_directory(), fs::MemberRecord::kName);
   const auto record = decode<fs::MemberRecord>(file ? file->read().value_or("") : "");
-  return record ? record->epoch : 0;
+  if (!record) return {};
+  return {record->epoch, record->boot != 0};
 }
 
-/// One brick of each group: of several, the one that was in touch last.
+/// One brick of each group.
 Result<Sources> open_sources(const Words& paths) {
   std::vector<std::unique_ptr<fs::BrickDirectory>> bricks;
   std::shared_ptr<const fs::Definition> latest;
@@ -49,7 +52,7 @@ Result<Sources> open_sources(const Words& paths) {
     if (!group)
       return fail(EINVAL, "{} was replaced by another brick; name that one", brick->path());
     auto& chosen = sources[*group];
-    if (!chosen || epoch_of(*chosen) < epoch_of(*brick)) chosen = std::move(brick);
+    if (!chosen || rank_of(*chosen) < rank_of(*brick)) chosen = std::move(brick);
   }
   if (!sources.contains(0))
     return fail(EINVAL, "none of these is of group 0, which has the names; add one that is");

@@ -268,5 +268,28 @@ TEST_F(Rescue, RebuildsPlainFilesAndMarksThoseThatAreNotWhole) {
   EXPECT_THAT(list_names("partly/d"), testing::ElementsAre("large.partial", "small"));
 }
 
+TEST_F(Rescue, PassesOverACopyThatWasStillBeingFilled) {
+  start({1, 2});
+  const std::string bytes = random_bytes(24 * kMiB);
+  write_file("a/file", bytes);
+  a().unmount();
+  b().unmount();
+  brick(1).stop();
+  // The file does not fit, so the filling never ends.
+  mount_local("-t tmpfs -o size=16m,mode=755 tmpfs", "fresh");
+  Brick& fresh = add_brick("fresh", "");
+  sh(admin_command("volume replace-brick", brick(1).address() + " " + fresh.address()));
+  ASSERT_TRUE(eventually([] {
+    struct statvfs space{};
+    must(statvfs("fresh", &space));
+    return space.f_bfree < space.f_blocks / 2;
+  }));
+  fresh.crash();
+  brick().stop();
+
+  sh("rdmafs rescue fresh brick --to out");
+  EXPECT_EQ(digest(read_file("out/file")), digest(bytes));
+}
+
 }  // namespace
 }  // namespace rdmafs::test
