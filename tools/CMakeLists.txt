@@ -18,6 +18,7 @@ add_executable(rdmafs
   doctor.cpp
   fsck.cpp
   mount_command.cpp
+  mount_reports.cpp
   rdmafs_main.cpp
   rescue.cpp
   status.cpp

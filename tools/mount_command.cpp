@@ -12,8 +12,8 @@
 #include "tools/cli.h"
 #include "tools/commands.h"
 #include "tools/metrics/endpoint.h"
+#include "tools/mount_reports.h"
 #include "tools/setup.h"
-#include "tools/status.h"
 
 namespace rdmafs::tools {
 namespace {

@@ -2,18 +2,10 @@
 
 #include <string>
 
-#include "client/volume.h"
-#include "rdma/config.h"
+#include "net/result.h"
 #include "tools/json.h"
 
 namespace rdmafs::tools {
-
-/// What a mount says of itself, for `rdmafs status`.
-std::string status_json(const client::Volume& volume, const Stats& stats,
-                        const std::string& mountpoint);
-/// Likewise for Prometheus.
-std::string mount_metrics(const client::Volume& volume, const Stats& stats,
-                          const rdma::Counters& counters);
 
 /// Asks the mount that holds this path.
 Result<Json> mount_status(const std::string& path);

@@ -1,8 +1,11 @@
 // rdmafs top: a mount's rates, latencies and links, once a second.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
+#include "net/stats.h"
 #include "tools/amount.h"
 #include "tools/cli.h"
 #include "tools/commands.h"
