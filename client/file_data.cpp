@@ -14,6 +14,11 @@ Task<> pause_after(Loop& loop, int attempts) {
   if (attempts > kEagerAttempts) co_await sleep_for(loop, 10ms);
 }
 
+/// How much of a read lies inside the file.
+uint32_t size_within(uint64_t file_size, uint64_t offset, uint32_t size) {
+  return static_cast<uint32_t>(std::min<uint64_t>(size, file_size - std::min(file_size, offset)));
+}
+
 }  // namespace
 
 FileData::KnownPtr FileData::known() const {
@@ -110,8 +115,7 @@ Task<Result<Buffer>> FileData::read(uint64_t offset, uint32_t size) {
       auto fresh = co_await refresh();
       if (!fresh) co_return propagate(fresh);
       latest = std::move(fresh);
-      size = static_cast<uint32_t>(
-          std::min<uint64_t>(size, (*latest)->size - std::min((*latest)->size, offset)));
+      size = size_within((*latest)->size, offset, size);
     }
     if (size == 0) co_return Buffer();
     if (!(*latest)->layout) continue;
@@ -155,8 +159,7 @@ Task<Result<Buffer>> FileData::read_striped(KnownPtr known, uint64_t offset, uin
         later->absent_in(offset, offset + size) != layout.absent_in(offset, offset + size)) {
       co_return fail(kStaleLayout);
     }
-    size = static_cast<uint32_t>(
-        std::min<uint64_t>(size, (*now)->size - std::min((*now)->size, offset)));
+    size = size_within((*now)->size, offset, size);
   }
   const Buffer whole = Buffer::allocate(pieces.back().file_offset + pieces.back().size - offset);
   for (size_t n = 0; n < pieces.size(); ++n) {

@@ -12,14 +12,15 @@ class Unsynced {
  public:
   [[nodiscard]] const std::vector<fs::GroupBoot>& all() const { return boots_; }
 
-  /// Returns true, once, if the group took writes under another token than this.
-  bool is_lost(fs::GroupBoot now) {
+  /// Forgets the writes that the group took under another token than this, and returns whether
+  /// there were any.
+  bool drop_lost(fs::GroupBoot now) {
     return std::erase_if(boots_, [&](const fs::GroupBoot& then) {
              return then.group == now.group && then.boot != now.boot;
            }) != 0;
   }
 
-  /// Call is_lost() first.
+  /// Call drop_lost() first.
   void add(fs::GroupBoot now) {
     if (std::ranges::count(boots_, now.group, &fs::GroupBoot::group) == 0) boots_.push_back(now);
   }

@@ -202,7 +202,7 @@ void Writer::note_outcome(const Result<fs::Changed>& changed) {
 }
 
 void Writer::note_boot(fs::GroupBoot now) {
-  if (inode_->unsynced.is_lost(now)) note_failure(lost_writes());
+  if (inode_->unsynced.drop_lost(now)) note_failure(lost_writes());
 }
 
 // A reply can bring a new token before the news does, so only a token that was replaced counts.

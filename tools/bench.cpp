@@ -13,8 +13,6 @@
 namespace rdmafs::tools {
 namespace {
 
-using Report = Json;
-
 constexpr Duration kTrialTime = 1s;
 constexpr Duration kTrialLimit = 10s;
 
@@ -57,7 +55,7 @@ Task<> keep_echoing(Loop& loop, ClientSession& session, Trial trial, Samples& sa
   }
 }
 
-Task<Result<Report>> run_trial(Loop& loop, ClientSession& session, Trial trial) {
+Task<Result<Json>> run_trial(Loop& loop, ClientSession& session, Trial trial) {
   const TimePoint begun = loop.now();
   Samples samples;
   Scope callers(loop);
@@ -73,7 +71,7 @@ Task<Result<Report>> run_trial(Loop& loop, ClientSession& session, Trial trial) 
     return tenths(static_cast<double>(times[(times.size() - 1) * per_mille / 1000] / 1.0us));
   };
   const auto bytes = static_cast<double>(times.size() * (trial.sent_bytes + trial.received_bytes));
-  Report report;
+  Json report;
   report["round_trips"] = times.size();
   report["p50_us"] = percentile_us(500);
   report["p90_us"] = percentile_us(900);
@@ -85,11 +83,11 @@ Task<Result<Report>> run_trial(Loop& loop, ClientSession& session, Trial trial) 
 }
 
 /// Runs every trial on the one link that the policy allows.
-Task<Result<Report>> run_trials(Loop& loop, ClientSession& session, LinkPolicy policy) {
+Task<Result<Json>> run_trials(Loop& loop, ClientSession& session, LinkPolicy policy) {
   session.set_policy(policy);
   const auto settled = co_await session.settle();
   if (!settled) co_return fail(settled.code(), "{}", session.status().reason);
-  Report trials;
+  Json trials;
   for (const Trial& trial : kTrials) {
     auto running = run_trial(loop, session, trial);
     const auto report = co_await within(loop, kTrialLimit, std::move(running));
@@ -101,20 +99,20 @@ Task<Result<Report>> run_trials(Loop& loop, ClientSession& session, LinkPolicy p
 }
 
 /// A link that does not work has a reason instead of trials.
-Report link_report(const char* transport, const Result<Report>& trials) {
+Json link_report(const char* transport, const Result<Json>& trials) {
   return {{"transport", transport},
-          {"reason", trials ? Report() : Report(trials.error().text())},
-          {"trials", trials.value_or(Report::object())}};
+          {"reason", trials ? Json() : Json(trials.error().text())},
+          {"trials", trials.value_or(Json::object())}};
 }
 
-Result<Report> bench_brick(Admin& admin, const Survey::Brick& brick, const fs::Options& options) {
+Result<Json> bench_brick(Admin& admin, const Survey::Brick& brick, const fs::Options& options) {
   UvLoop& loop = admin.loop();
   std::optional<rdma::Transport> rdma;
   ClientSession session(loop, admin.network().tcp, brick.member.address, admin.network().key,
                         {random_token()});
   if (auto opened = loop.run(session.open()); !opened) return propagate(opened);
 
-  Report links = Report::array();
+  Json links = Json::array();
   const auto measure = [&](const char* transport, LinkPolicy policy) {
     links.push_back(link_report(transport, loop.run(run_trials(loop, session, policy))));
   };
@@ -123,29 +121,29 @@ Result<Report> bench_brick(Admin& admin, const Survey::Brick& brick, const fs::O
     measure("rdma", {.rdma = &rdma.emplace(loop, rdma_config(options)), .fallback = false});
   }
   loop.run(session.close());
-  return Report{{"address", brick.name()}, {"links", links}};
+  return Json{{"address", brick.name()}, {"links", links}};
 }
 
 /// One at a time, so that they do not share this host's link. One that is down has a reason.
-Result<Report> bench_volume(const fs::VolumeAddress& volume, const std::vector<fs::Setting>& own) {
+Result<Json> bench_volume(const fs::VolumeAddress& volume, const std::vector<fs::Setting>& own) {
   const auto admin = Admin::open(own);
   const auto survey = admin ? (*admin)->survey(volume) : propagate(admin);
   if (!survey) return propagate(survey);
-  Report bricks = Report::array();
+  Json bricks = Json::array();
   for (const Survey::Brick& brick : survey->bricks) {
     const auto report =
         brick.report
             ? bench_brick(**admin, brick, brick.report->greeting.options(survey->definition, own))
             : propagate(brick.report);
     bricks.push_back(report ? *report
-                            : Report{{"address", brick.name()},
-                                     {"links", Report::array({link_report("tcp", report)})}});
+                            : Json{{"address", brick.name()},
+                                   {"links", Json::array({link_report("tcp", report)})}});
   }
   return bricks;
 }
 
-void print_table(const Report& brick) {
-  for (const Report& link : brick["links"]) {
+void print_table(const Json& brick) {
+  for (const Json& link : brick["links"]) {
     fmt::print("{} over {}\n", brick["address"].get<std::string>(),
                link["transport"].get<std::string>());
     if (!link["reason"].is_null()) {
@@ -184,9 +182,9 @@ int bench_command(Words words) {
   } else {
     std::ranges::for_each(*bricks, print_table);
   }
-  const auto measured = [](const Report& brick) {
+  const auto measured = [](const Json& brick) {
     return std::ranges::any_of(brick["links"],
-                               [](const Report& link) { return link["reason"].is_null(); });
+                               [](const Json& link) { return link["reason"].is_null(); });
   };
   return std::ranges::all_of(*bricks, measured) ? kSuccess : kFailure;
 }

@@ -174,8 +174,8 @@ int brick_command(std::vector<std::string> words) {
   config.settings.insert(config.settings.end(), more->begin(), more->end());
 
   const auto address = Address::parse(listen);
-  const Result<> valid = !address || config.volume.empty() ? without_value(address)
-                                                           : fs::check_volume_name(config.volume);
+  if (!address) return complain(address.error(), kWrongUsage);
+  const Result<> valid = config.volume.empty() ? Result<>() : fs::check_volume_name(config.volume);
   if (!valid) return complain(valid.error(), kWrongUsage);
   return conclude(run(config, *address));
 }

@@ -1,6 +1,7 @@
 #include "tools/copy_check.h"
 
 #include <algorithm>
+#include <set>
 
 namespace rdmafs::tools {
 namespace {
@@ -100,8 +101,8 @@ Task<Result<bool>> CopyCheck::look_again(Entry entry) {
     const Fingerprint::Request request{{entry.part}};
     const auto prints = co_await fetch(request);
     if (!prints) co_return propagate(prints);
-    steady =
-        std::exchange(digests, digests_of(*prints, 0)) == digests_of(*prints, 0) ? steady + 1 : 0;
+    const std::vector<uint64_t> before = std::exchange(digests, digests_of(*prints, 0));
+    steady = digests == before ? steady + 1 : 0;
     if (all_agree(digests)) co_return true;
   }
   if (steady < kSteadyLooks) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <set>
+#include <string>
+#include <vector>
 
 #include "tools/admin.h"
 

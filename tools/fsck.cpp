@@ -1,5 +1,6 @@
 // rdmafs fsck: checks a volume while it is in use.
 
+#include <set>
 #include <unordered_set>
 
 #include "tools/amount.h"
