@@ -38,12 +38,6 @@ std::string etcd_peer_url(const EtcdPlace& place) {
 
 }  // namespace
 
-bool listens_beside(const Process& process, uint16_t port) {
-  std::string sockets;
-  errno_from([&] { sockets = read_file(fmt::format("/proc/{}/net/tcp", process.pid())); });
-  return sockets.find(fmt::format(":{:04X} 00000000:0000 0A", port)) != std::string::npos;
-}
-
 EtcdMember::EtcdMember(std::string command, std::string log, uint16_t port)
     : command_(std::move(command)), log_(std::move(log)), port_(port) {}
 

@@ -85,7 +85,4 @@ class Etcd : Immovable {
   std::deque<EtcdMember> members_;
 };
 
-/// Whether something listens on the TCP port, in the network namespace of a running process.
-bool listens_beside(const Process& process, uint16_t port);
-
 }  // namespace rdmafs::test

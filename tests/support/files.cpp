@@ -58,17 +58,17 @@ struct stat stat_of(const std::string& path) {
   return status;
 }
 
+struct stat stat_of(const Fd& file) {
+  struct stat status{};
+  must(fstat(file.get(), &status), "fstat");
+  return status;
+}
+
 bool exists(const std::string& path) {
   struct stat status{};
   const int returned = lstat(path.c_str(), &status);
   if (returned < 0 && errno == ENOENT) return false;
   return must(returned, "lstat " + path) == 0;
-}
-
-struct stat stat_of(const Fd& file) {
-  struct stat status{};
-  must(fstat(file.get(), &status), "fstat");
-  return status;
 }
 
 std::vector<std::string> list_names(const std::string& path) {

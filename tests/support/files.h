@@ -51,10 +51,10 @@ std::string read_at(const Fd& file, off_t offset, size_t size);
 void write_file(const std::string& path, std::string_view bytes);
 std::string read_file(const std::string& path);
 
-/// Neither follows a symbolic link.
+/// None of these follows a symbolic link.
 struct stat stat_of(const std::string& path);
-bool exists(const std::string& path);
 struct stat stat_of(const Fd& file);
+bool exists(const std::string& path);
 
 /// Sorted, without . and ..
 std::vector<std::string> list_names(const std::string& path);

@@ -138,6 +138,12 @@ std::chrono::nanoseconds Process::cpu_time() const {
   return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
 }
 
+bool listens_beside(const Process& process, uint16_t port) {
+  std::string sockets;
+  errno_from([&] { sockets = read_file(fmt::format("/proc/{}/net/tcp", process.pid())); });
+  return sockets.find(fmt::format(":{:04X} 00000000:0000 0A", port)) != std::string::npos;
+}
+
 Outcome run(const std::string& command) {
   static std::atomic<int> count;
   const std::string stem = fmt::format("{}/command{}", sandbox_folder(), ++count);

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -52,6 +53,9 @@ class Process : Immovable {
   pid_t pid_;
   std::optional<int> status_;
 };
+
+/// Whether something listens on the TCP port, in the network namespace of a running process.
+bool listens_beside(const Process& process, uint16_t port);
 
 struct Outcome {
   int status = 0;

@@ -48,15 +48,14 @@ TEST_F(Healing, AfterAShortAbsenceOnlyWhatChangedIsSent) {
 TEST_F(Healing, MovedDirectoriesAreNotSentAgainAndEveryKindOfChangeArrives) {
   start({1, 2});
   sh("cd a; mkdir -p outer/inner/deep gone/tree x y; head -c 4M /dev/urandom >outer/inner/data; "
-     "echo 1 >x/f; echo 2 >y/f; echo t >type; echo s >shrunk; ln shrunk gone/tree/link; seq 200000 "
-     ">holes");
+     "echo 1 >x/f; echo 2 >y/f; echo t >type; echo s >shrunk; ln shrunk gone/tree/link; "
+     "seq 200000 >holes");
   const Fd held = open_file("a/held", O_RDWR | O_CREAT);
   Brick& absent = backup();
   absent.stop();
-  sh("cd a; mv outer/inner top; mv outer top/deep/; rm -r gone type held; mkdir type; ln -s x "
-     "type/link; "
-     "mv x z; mv y x; mv z y; ln x/f hard; truncate -s 0 shrunk; truncate -s 5 shrunk; mkfifo "
-     "fifo; "
+  sh("cd a; mv outer/inner top; mv outer top/deep/; rm -r gone type held; mkdir type; "
+     "ln -s x type/link; mv x z; mv y x; mv z y; ln x/f hard; "
+     "truncate -s 0 shrunk; truncate -s 5 shrunk; mkfifo fifo; "
      "fallocate -p -o 300K -l 600K holes; chown 5:6 hard; chmod 4711 hard; setfacl -dm u:9:rx y; "
      "setfattr -n user.x -v 1 x; touch -d 2001-01-01 top");
   write_all(held, "nameless");

@@ -242,8 +242,8 @@ using Rescue = Manage;
 
 TEST_F(Rescue, RebuildsPlainFilesAndMarksThoseThatAreNotWhole) {
   start({3, 1});
-  sh("mkdir -p model/d; cd model; ln -s d link; mkfifo fifo; echo small >d/small; truncate -s 1G "
-     "sparse");
+  sh("mkdir -p model/d; cd model; ln -s d link; mkfifo fifo; echo small >d/small; "
+     "truncate -s 1G sparse");
   write_file("model/d/large", random_bytes(7 * kMiB + 3));
   sh("cd model; echo end >>sparse; ln d/large twin; chown 7:8 twin; setfattr -n user.x -v 1 twin; "
      "cp -a . ../a");
@@ -255,8 +255,8 @@ TEST_F(Rescue, RebuildsPlainFilesAndMarksThoseThatAreNotWhole) {
   const Outcome rescued = run("rdmafs rescue brick2 brick brick1 --to out");
   EXPECT_EQ(rescued.status, 0) << rescued.out << rescued.err;
   EXPECT_THAT(rescued.err, HasSubstr("so far"));
-  EXPECT_EQ(sh("rsync -aHXni --delete model/ out/; cmp {model,out}/twin; cmp -i 1000M "
-               "{model,out}/sparse"),
+  EXPECT_EQ(sh("rsync -aHXni --delete model/ out/; cmp {model,out}/twin; "
+               "cmp -i 1000M {model,out}/sparse"),
             "");
   EXPECT_LT(stat_of("out/sparse").st_blocks, 1000);
   expect_refusal(run("rdmafs rescue brick --to out"), 1, "not empty");

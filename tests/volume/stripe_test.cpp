@@ -1,7 +1,6 @@
 // Files that lie on several bricks.
 
 #include <sys/file.h>
-#include <sys/mman.h>
 
 #include <random>
 
