@@ -22,14 +22,25 @@ namespace {
 using fs::LocalFile;
 using Sources = std::map<fs::GroupIndex, std::unique_ptr<fs::BrickDirectory>>;
 
-/// Of several copies, the one that was in touch last ranks highest. A copy is in touch while it is
-/// being filled or rebuilt, too, but has no boot token until that is done.
-std::pair<uint64_t, bool> rank_of(const fs::BrickDirectory& brick) {
+/// All zeros for a brick without mirrors.
+fs::MemberRecord membership_of(const fs::BrickDirectory& brick) {
   if (::faccessat(brick.private_directory(), fs::MemberRecord::kName, F_OK, 0) != 0) return {};
   const auto file = fs::RecordFile::open(brick.private_directory(), fs::MemberRecord::kName);
-  const auto record = decode<fs::MemberRecord>(file ? file->read().value_or("") : "");
-  if (!record) return {};
-  return {record->epoch, record->boot != 0};
+  return decode<fs::MemberRecord>(file ? file->read().value_or("") : "")
+      .value_or(fs::MemberRecord());
+}
+
+/// Of several copies, the one that was in sync last ranks highest, unless it is being rebuilt.
+std::pair<uint64_t, bool> rank_of(const fs::BrickDirectory& brick) {
+  const fs::MemberRecord record = membership_of(brick);
+  return {record.in_sync_at, record.boot != 0};
+}
+
+void announce(fs::GroupIndex group, const fs::BrickDirectory& brick) {
+  const fs::MemberRecord record = membership_of(brick);
+  fmt::print(
+      "Group {} comes from {}{}.\n", group, printable(brick.path()),
+      record.in_sync_at < record.epoch ? ", which was out of sync and may lack changes" : "");
 }
 
 /// One brick of each group.
@@ -210,8 +221,10 @@ Result<> Rescue::copy_entry(const LocalFile& from, const LocalFile& to, const st
   // Zeros must not pass for what is lost.
   std::string partial = name.substr(0, NAME_MAX - 32) + ".partial";
   while (LocalFile::at(from.fd(), partial) || LocalFile::at(to.fd(), partial)) partial += '~';
-  if (::renameat(to.fd(), name.c_str(), to.fd(), partial.c_str()) != 0)
+  if (::renameat(to.fd(), name.c_str(), to.fd(), partial.c_str()) != 0) {
     ::unlinkat(to.fd(), name.c_str(), 0);
+    return whole;
+  }
   return fail(EIO, "{}; what is left of it is in {}", whole.error().text(), partial);
 }
 
@@ -286,8 +299,7 @@ int rescue_command(Words words) {
   const auto sources = open_sources(bricks);
   const auto target = sources ? open_target(path, bricks) : propagate(sources);
   if (!target) return complain(target.error());
-  for (const auto& [group, brick] : *sources)
-    fmt::print("Group {} comes from {}.\n", group, printable(brick->path()));
+  for (const auto& [group, brick] : *sources) announce(group, *brick);
   return Rescue(*sources, target->get()).run() ? kSuccess : kFailure;
 }
 

@@ -53,26 +53,36 @@ Result<> Journal::save(const MemberRecord& record) {
   saved_ = record;
   floor_ = record.floor;
   epoch_ = record.epoch;
+  in_sync_at_ = record.in_sync_at;
   boot_ = record.boot;
   return {};
 }
 
-Result<> Journal::raise(Tenure floor, uint64_t epoch) {
+template <class T>
+Result<> Journal::save(T MemberRecord::* field, T value) {
+  MemberRecord record = saved_;
+  record.*field = value;
+  return save(record);
+}
+
+Result<> Journal::raise(Tenure floor, uint64_t epoch, uint64_t in_sync_at) {
   const std::lock_guard lock(mutex_);
-  if (floor <= saved_.floor && epoch <= saved_.epoch) return {};
-  return save({std::max(floor, saved_.floor), std::max(epoch, saved_.epoch), saved_.boot,
-               saved_.everything});
+  MemberRecord raised = saved_;
+  raised.floor = std::max(floor, saved_.floor);
+  raised.epoch = std::max(epoch, saved_.epoch);
+  raised.in_sync_at = std::max(in_sync_at, saved_.in_sync_at);
+  return raised == saved_ ? Result<>() : save(raised);
 }
 
 Result<> Journal::vouch() {
   const std::lock_guard lock(mutex_);
   if (is_intact()) return {};
-  return save({saved_.floor, saved_.epoch, ledger_.boot(), saved_.everything});
+  return save(&MemberRecord::boot, ledger_.boot());
 }
 
 Result<> Journal::disavow() {
   const std::lock_guard lock(mutex_);
-  return save({saved_.floor, saved_.epoch, 0, saved_.everything});
+  return save(&MemberRecord::boot, BootToken{0});
 }
 
 Result<> Journal::record(const std::vector<Item>& items, uint64_t sequence) {
@@ -100,7 +110,7 @@ Result<> Journal::overflow(uint64_t sequence) {
   empty_ = false;
   everything_until_ = std::max(everything_until_, sequence);
   if (!saved_.everything) {
-    if (auto saved = save({saved_.floor, saved_.epoch, saved_.boot, true}); !saved) {
+    if (auto saved = save(&MemberRecord::everything, true); !saved) {
       current_.items.clear();  // They are not all in the file.
       return saved;
     }
@@ -126,7 +136,7 @@ void Journal::rebase() {
 void Journal::trim(uint64_t sequence) {
   const std::lock_guard lock(mutex_);
   if (saved_.everything && everything_until_ <= sequence) {
-    std::ignore = save({saved_.floor, saved_.epoch, saved_.boot, false});
+    std::ignore = save(&MemberRecord::everything, false);
   }
   if (previous_.last_sequence > sequence) return;
   previous_.clear();

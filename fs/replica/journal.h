@@ -30,12 +30,14 @@ class Journal : Immovable {
   [[nodiscard]] Tenure floor() const { return floor_; }
   /// The highest that it has seen.
   [[nodiscard]] uint64_t epoch() const { return epoch_; }
+  /// The last at which it was in sync.
+  [[nodiscard]] uint64_t in_sync_at() const { return in_sync_at_; }
   /// False from a power cut or a disk error until vouch(), and for a new member.
   [[nodiscard]] bool is_intact() const { return boot_ == ledger_.boot(); }
   [[nodiscard]] bool is_empty() const { return empty_; }
 
-  /// Neither ever falls.
-  Result<> raise(Tenure floor, uint64_t epoch);
+  /// None ever falls.
+  Result<> raise(Tenure floor, uint64_t epoch, uint64_t in_sync_at = 0);
   /// The files are the group's, as they are now.
   Result<> vouch();
   /// They are not to be trusted.
@@ -63,12 +65,15 @@ class Journal : Immovable {
   };
 
   Result<> save(const MemberRecord& record);
+  template <class T>
+  Result<> save(T MemberRecord::* field, T value);
   Result<> overflow(uint64_t sequence);
 
   Ledger& ledger_;
   const RecordFile file_;
   std::atomic<Tenure> floor_ = 0;
   std::atomic<uint64_t> epoch_ = 0;
+  std::atomic<uint64_t> in_sync_at_ = 0;
   std::atomic<BootToken> boot_ = 0;
   std::atomic<bool> empty_ = false;
 

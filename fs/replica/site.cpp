@@ -4,13 +4,15 @@ namespace rdmafs::fs {
 
 Task<> Site::tidy_journal(std::optional<uint64_t> everywhere) {
   const uint64_t epoch = roll.epoch;
-  if (epoch <= journal->epoch() && (!everywhere || journal->is_empty())) co_return;
+  const uint64_t in_sync_at = roll.has(self) ? epoch : 0;
+  const bool stored_already = epoch <= journal->epoch() && in_sync_at <= journal->in_sync_at();
+  if (stored_already && (!everywhere || journal->is_empty())) co_return;
   // The turn keeps this from overlapping a later bond, in which sequence numbers mean other things.
   Turns::Turn turn(changing);
   co_await turn.wait();
   const auto work = [&] {
     if (everywhere) journal->trim(*everywhere);
-    return journal->raise(0, epoch);
+    return journal->raise(0, epoch, in_sync_at);
   };
   const auto stored = co_await on_disk(DiskWatch::kChangeLimit, work);
   if (!stored)

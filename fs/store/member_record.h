@@ -16,8 +16,13 @@ struct MemberRecord {
   BootToken boot = 0;
   /// Its journal does not say where it may differ from the others.
   bool everything = false;
+  /// The last epoch at which it knew itself to be in sync. Only a rescue asks.
+  uint64_t in_sync_at = 0;
 
-  static auto fields(auto& m) { return std::tie(m.floor, m.epoch, m.boot, m.everything); }
+  bool operator==(const MemberRecord&) const = default;
+  static auto fields(auto& m) {
+    return std::tie(m.floor, m.epoch, m.boot, m.everything, m.in_sync_at);
+  }
 };
 
 }  // namespace rdmafs::fs

@@ -2,6 +2,8 @@
 
 #include <sys/statvfs.h>
 
+#include "fs/store/member_record.h"
+#include "net/codec.h"
 #include "tests/volume/volume_test.h"
 
 namespace rdmafs::test {
@@ -289,6 +291,29 @@ TEST_F(Rescue, PassesOverACopyThatWasStillBeingFilled) {
 
   sh("rdmafs rescue fresh brick --to out");
   EXPECT_EQ(digest(read_file("out/file")), digest(bytes));
+}
+
+TEST_F(Rescue, PassesOverACopyThatWasInTouchButOutOfSync) {
+  mount_local("-t tmpfs -o size=16m,mode=755 tmpfs", "brick1");
+  start({1, 2});
+  const std::string bytes = random_bytes(24 * kMiB);
+  write_file("a/file", bytes);
+  a().unmount();
+  b().unmount();
+  // Bricks store what they learn of the roll in the background.
+  EXPECT_TRUE(eventually([] {
+    const auto record_of = [](const std::string& brick) {
+      return decode<fs::MemberRecord>(read_file(brick + "/.rdmafs/member").substr(16)).value();
+    };
+    return record_of("brick1").in_sync_at < record_of("brick1").epoch &&
+           record_of("brick1").epoch <= record_of("brick").in_sync_at;
+  }));
+  brick(1).crash();
+  brick().stop();
+
+  sh("rdmafs rescue brick1 brick --to out");
+  EXPECT_EQ(digest(read_file("out/file")), digest(bytes));
+  EXPECT_THAT(run("rdmafs rescue brick1 --to stale").out, HasSubstr("out of sync"));
 }
 
 }  // namespace
