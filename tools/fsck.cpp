@@ -255,7 +255,7 @@ bool Fsck::sum_up() const {
 }
 
 /// One at a time, and only one in a group, so that the majority stays.
-Result<> rebuild_outvoted(Admin& admin, const fs::VolumeAddress& address, const Survey& survey,
+Result<> rebuild_outvoted(Admin& admin, const fs::VolumeAddress& address,
                           const std::set<const Survey::Brick*>& outvoted) {
   for (const Survey::Brick* brick : outvoted) {
     const auto is_mirror = [&](const Survey::Brick* other) {
@@ -267,7 +267,11 @@ Result<> rebuild_outvoted(Admin& admin, const fs::VolumeAddress& address, const 
                   "named above, then use `rdmafs volume heal --rebuild`",
                   brick->group);
     }
-    if (auto begun = rebuild_brick(admin, survey, *brick); !begun) return begun;
+    // The check may have taken hours, in which a mirror may have gone.
+    const auto survey = admin.survey(address);
+    const auto same = survey ? survey->find(brick->member.address) : propagate(survey);
+    if (!same) return propagate(same);
+    if (auto begun = rebuild_brick(admin, *survey, **same); !begun) return begun;
     fmt::print("Rebuilding {} from its mirrors.\n", brick->name());
     const auto healed = admin.await(address, Duration::max(), [&](const Survey& now) {
       const auto found = now.find(brick->member.address);
@@ -294,7 +298,7 @@ Result<bool> check_volume(Admin& admin, const fs::VolumeAddress& address, bool r
   Fsck fsck(loop, volume, *survey, repair);
   Result<> done = loop.run(fsck.run());
   loop.run(volume.close());
-  if (done && repair) done = rebuild_outvoted(admin, address, *survey, fsck.outvoted());
+  if (done && repair) done = rebuild_outvoted(admin, address, fsck.outvoted());
   if (!done) return propagate(done);
   return fsck.sum_up();
 }
