@@ -7,39 +7,6 @@
 namespace rdmafs {
 namespace {
 
-struct Hello {
-  static constexpr uint16_t kId = 1;
-  struct Request {
-    uint32_t oldest_version = kOldestProtocol;
-    uint32_t newest_version = kNewestProtocol;
-    /// Optional abilities, a bit each. None is defined yet.
-    uint64_t features = 0;
-    Token nonce{};
-    static auto fields(auto& m) {
-      return std::tie(m.oldest_version, m.newest_version, m.features, m.nonce);
-    }
-  };
-  struct Reply {
-    uint32_t version = 0;
-    /// Those that both sides have.
-    uint64_t features = 0;
-    Token nonce{};
-    static auto fields(auto& m) { return std::tie(m.version, m.features, m.nonce); }
-  };
-};
-
-/// The client goes first, so a stranger never sees anything that was made with the key.
-struct Prove {
-  static constexpr uint16_t kId = 2;
-  struct Request {
-    Signature signature{};
-    Buffer payload;  // A Join; in the reply, a Welcome.
-    static uint32_t reply_capacity() { return kMaxPayloadBytes / 2; }
-    static auto fields(auto& m) { return std::tie(m.signature); }
-  };
-  using Reply = Request;
-};
-
 /// Both halves of Hello as they were sent, so that fields unknown to one side are signed too.
 struct Transcript {
   std::string hello;

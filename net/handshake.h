@@ -17,6 +17,39 @@ constexpr uint32_t kNewestProtocol = 1;
 /// How long either side waits for the whole handshake.
 constexpr Duration kHandshakeLimit = 4s;
 
+struct Hello {
+  static constexpr uint16_t kId = 1;
+  struct Request {
+    uint32_t oldest_version = kOldestProtocol;
+    uint32_t newest_version = kNewestProtocol;
+    /// Optional abilities, a bit each. None is defined yet.
+    uint64_t features = 0;
+    Token nonce{};
+    static auto fields(auto& m) {
+      return std::tie(m.oldest_version, m.newest_version, m.features, m.nonce);
+    }
+  };
+  struct Reply {
+    uint32_t version = 0;
+    /// Those that both sides have.
+    uint64_t features = 0;
+    Token nonce{};
+    static auto fields(auto& m) { return std::tie(m.version, m.features, m.nonce); }
+  };
+};
+
+/// The client goes first, so a stranger never sees anything that was made with the key.
+struct Prove {
+  static constexpr uint16_t kId = 2;
+  struct Request {
+    Signature signature{};
+    Buffer payload;  // A Join; in the reply, a Welcome.
+    static uint32_t reply_capacity() { return kMaxPayloadBytes / 2; }
+    static auto fields(auto& m) { return std::tie(m.signature); }
+  };
+  using Reply = Request;
+};
+
 /// What a client asks for, once it has proved the key.
 struct Join {
   /// Chosen by the client, and the same for all its life. It resumes the session, if there is one.

@@ -7,14 +7,6 @@ namespace {
 constexpr int kLargestErrno = 511;
 constexpr size_t kLongestMessage = 1024;
 
-/// Precedes a reply's body. A reply with an error has none.
-struct ReplyHeader {
-  uint64_t sequence = 0;
-  uint16_t error = 0;
-  std::string message;
-  static auto fields(auto& m) { return std::tie(m.sequence, m.error, m.message); }
-};
-
 }  // namespace
 
 Frame request_frame(uint16_t slot, uint64_t sequence, uint32_t attempt,

@@ -38,6 +38,14 @@ struct RequestHeader {
   static auto fields(auto& m) { return std::tie(m.rpc, m.sequence, m.attempt); }
 };
 
+/// Precedes a reply's body. A reply with an error has none.
+struct ReplyHeader {
+  uint64_t sequence = 0;
+  uint16_t error = 0;
+  std::string message;
+  static auto fields(auto& m) { return std::tie(m.sequence, m.error, m.message); }
+};
+
 struct ReceivedRequest {
   RequestHeader header;
   PackedRequest request;

@@ -15,13 +15,6 @@ namespace {
 constexpr size_t kChangeCounters = 1 << 18;
 constexpr const char* kIndexFile = "index";
 
-/// Written before a file is made and cleared once it has its id.
-struct Intent {
-  Name name;
-  FileId id{};
-  static auto fields(auto& m) { return std::tie(m.name, m.id); }
-};
-
 }  // namespace
 
 FileTable::FileTable(const BrickDirectory& directory, Ledger& ledger, OpenFiles& open_files,

@@ -23,6 +23,13 @@ struct File {
   const LocalFile* operator->() const { return local.get(); }
 };
 
+/// Written before a file is made and cleared once it has its id.
+struct Intent {
+  Name name;
+  FileId id{};
+  static auto fields(auto& m) { return std::tie(m.name, m.id); }
+};
+
 /// Gives files their ids, and finds them again by id. This is the only way from a request to a
 /// descriptor, and it leads only to files that were once found by name inside the brick.
 ///

@@ -15,6 +15,18 @@ namespace rdmafs::fs {
 /// counters never repeat and a loss of unsynced data is noticed. Any thread may call.
 class Ledger : Immovable {
  public:
+  struct Record {
+    uint64_t id_ceiling = 0;  // No id from here up has been given out.
+    uint64_t first_change = 0;
+    BootToken boot = 0;
+    /// The kernel's boot id while a brick runs or after it was killed; empty after a clean stop;
+    /// any other text after a disk error.
+    std::string running_on;
+    static auto fields(auto& m) {
+      return std::tie(m.id_ceiling, m.first_change, m.boot, m.running_on);
+    }
+  };
+
   static Result<std::unique_ptr<Ledger>> open(const BrickDirectory& directory);
 
   Ledger(RecordFile file, std::string marker)
@@ -54,18 +66,6 @@ class Ledger : Immovable {
   Result<> note_clean_stop();
 
  private:
-  struct Record {
-    uint64_t id_ceiling = 0;  // No id from here up has been given out.
-    uint64_t first_change = 0;
-    BootToken boot = 0;
-    /// The kernel's boot id while a brick runs or after it was killed; empty after a clean stop;
-    /// any other text after a disk error.
-    std::string running_on;
-    static auto fields(auto& m) {
-      return std::tie(m.id_ceiling, m.first_change, m.boot, m.running_on);
-    }
-  };
-
   Result<> load();
   Result<> advance_to(uint64_t next_id);
   Result<> save(const Record& record);
