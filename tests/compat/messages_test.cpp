@@ -1,0 +1,365 @@
+// What each line of messages.txt means, field by field.
+//
+// So that no change of order goes unseen, fields of one type differ within a record, and its last
+// field is not at its default. Leave a field that was added later out of these values: to pin it,
+// add a line under a new name.
+
+#include "fs/replica/replica_rpcs.h"
+#include "fs/store/changes.h"
+#include "fs/store/file_table.h"
+#include "fs/store/ledger.h"
+#include "fs/store/member_record.h"
+#include "net/handshake.h"
+#include "net/notices.h"
+#include "net/probe.h"
+#include "tests/compat/recording.h"
+
+namespace rdmafs::fs {
+namespace {
+
+using test::pin;
+
+template <class Rpc>
+void rpc(const std::string& name, const typename Rpc::Request& request,
+         const typename Rpc::Reply& reply = {}) {
+  pin(name + ".request", request, Rpc::kId);
+  pin(name + ".reply", reply, Rpc::kId);
+}
+
+template <class Notice>
+void notice(const std::string& name, const Notice& value) {
+  pin(name + ".notice", value, Notice::kId);
+}
+
+template <class T, class... More>
+void values(const std::string& name, T first, More... more) {
+  pin(name + ".values", std::vector<T>{first, more...});
+}
+
+constexpr FileId kFile{0xf11e'0000'0001};
+constexpr FileId kOther{0x77};
+constexpr Token kToken{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 255};
+constexpr Token kOtherToken{0xaa, 0xbb};
+constexpr Time kTime{.seconds = -1'000'000, .nanoseconds = 999'999'999};
+constexpr Attributes kAttributes{.id = kFile,
+                                 .change = 2,
+                                 .mode = 0100644,
+                                 .links = 3,
+                                 .uid = 4,
+                                 .gid = 5,
+                                 .device = 6,
+                                 .size = 7,
+                                 .blocks = 8,
+                                 .atime = kTime,
+                                 .mtime = {.seconds = 9},
+                                 .ctime = {.seconds = 10},
+                                 .xattr_kinds = 11};
+constexpr Attributes kParent{.id = kOther};
+constexpr AttributeChanges kChanges{
+    .size = 1, .uid = 2, .gid = 3, .mode = 4, .atime = Time{.seconds = 5}, .mtime = kTime};
+constexpr FileLock kLock{.family = LockFamily::kFlock,
+                         .owner = 3,
+                         .mode = LockMode::kExclusive,
+                         .first = 4,
+                         .last = 5,
+                         .pid = 6};
+constexpr GroupBoot kGroupBoot{.group = 1, .boot = UINT64_MAX};
+constexpr GetSpace::Reply kSpace{.total_bytes = 1,
+                                 .free_bytes = 2,
+                                 .available_bytes = 3,
+                                 .total_files = 4,
+                                 .free_files = 5,
+                                 .filesystem = 6};
+constexpr News kNews{.number = 1, .definition_version = 2, .serving = 3, .boot = 4};
+constexpr Tag kTag{.tenure = 1, .slot = 2, .sequence = 3};
+constexpr Bond kBond{.tenure = 21, .number = 22};
+constexpr Position kPosition{.tenure = 23, .sequence = 24};
+constexpr Mend::Extent kExtent{.file = kFile, .offset = 1, .size = 2};
+
+class Messages : public testing::Test {
+ protected:
+  const Name name_{.parent = kOther, .text = "name"};
+  const Address address_{.host = "host", .port = 1234};
+  const Changed changed_{.attributes = kParent, .boot = 1, .bytes = 2, .objects = {kGroupBoot}};
+  const Relinked relinked_{.file = {.id = kFile}, .parent = kParent};
+  const Layout layout_{.version = 1,
+                       .unit = 2,
+                       .tree_bytes = 3,
+                       .key = kFile,
+                       .generation = 4,
+                       .cut_at = 5,
+                       .era = 6,
+                       .objects = {{.group = 7, .exists = true, .blocks = 8}}};
+  const GetLayout::Reply with_layout_{.attributes = kParent, .layout = layout_};
+  const Item item_{.kind = Item::Kind::kName, .file = kFile, .name = "name", .begin = 2, .end = 3};
+  const Definition definition_{
+      .id = kToken,
+      .name = "vol",
+      .version = 1,
+      .groups = {{.members = {{.id = kOtherToken, .address = address_}}, .founder = kToken}},
+      .settings = {{.name = "option", .value = "value"}},
+      .etcd = {"url"}};
+};
+
+TEST_F(Messages, OfSessions) {
+  pin("request_header", RequestHeader{.rpc = 1, .sequence = 2, .attempt = 3});
+  pin("reply_header", ReplyHeader{.sequence = 1, .error = 2, .message = "why"});
+  rpc<Hello>("hello", {.oldest_version = 2, .newest_version = 3, .features = 4, .nonce = kToken},
+             {.version = 2, .features = 3, .nonce = kToken});
+  rpc<Prove>("prove", {.signature = {1, 2}}, {.signature = {3, 4}});
+  pin("join", Join{.client = kToken, .volume = "vol"});
+  pin("welcome", Welcome{.session = kToken, .lease_ms = 1, .greeting = "greeting"});
+  pin("greeting", Greeting{.brick = kToken,
+                           .news = kNews,
+                           .settings = {{.name = "a", .value = "b"}},
+                           .definition = definition_});
+  rpc<Echo>("echo", {.seed = 1, .reply_bytes = 2, .checked = false});
+  pin("tag", kTag);
+}
+
+TEST_F(Messages, ThatAreNotices) {
+  notice("ping", Ping{});
+  notice("pong", Pong{});
+  notice("goodbye", Goodbye{});
+  notice("rdma_wanted", RdmaWanted{.number = 1});
+  notice("rdma_offer",
+         RdmaOffer{.number = 1, .ticket = kToken, .addresses = {address_}, .refusal = "why"});
+  notice("stopping", Stopping{});
+  notice("lock_freed", LockFreed{.file = kFile});
+  notice("news", kNews);
+}
+
+TEST_F(Messages, OnWhatAClientHolds) {
+  rpc<Reclaim>("reclaim", {.last = true}, {.memory = 1});
+  pin("reclaim.item", Reclaim::Item{.file = kFile, .handle = 1, .lock = kLock});
+  rpc<GrantIds>("grant_ids", {}, {.first = 1, .count = 2});
+  rpc<Open>("open", {.file = kFile, .handle = 1, .contents_bytes = 2, .cached = 3},
+            {.attributes = kAttributes});
+  rpc<Release>("release", {.handles = {1, 2}});
+  rpc<Lock>("lock", {.file = kFile, .lock = kLock, .intent = Lock::Intent::kTest},
+            {.too_early = true, .conflict = kLock});
+}
+
+TEST_F(Messages, OnNames) {
+  rpc<Lookup>("lookup", {.name = name_, .handle = 1}, kAttributes);
+  rpc<ListNames>("list", {.directory = kFile, .position = 1}, {.directory = kParent, .next = 2});
+  pin("list.entry", DirectoryEntry{.name = "name", .attributes = kAttributes});
+  rpc<Create>("create",
+              {.name = name_,
+               .file = kFile,
+               .mode = 1,
+               .umask = 2,
+               .uid = 3,
+               .gid = 4,
+               .device = 5,
+               .handle = 6,
+               .in_doubt = true},
+              relinked_);
+  rpc<HardLink>("link", {.file = kFile, .name = name_, .in_doubt = true}, relinked_);
+  rpc<Remove>("remove",
+              {.name = name_,
+               .expected = kFile,
+               .directory = false,
+               .known_links = 3,
+               .in_doubt = true,
+               .fate = Fate::kFree},
+              relinked_);
+  rpc<Rename>("rename",
+              {.from = name_,
+               .to = {.parent = FileId::kRoot, .text = "to"},
+               .expected = kFile,
+               .mode = Rename::Mode::kNoReplace,
+               .in_doubt = true,
+               .fate = Fate::kFree},
+              {.file = {.id = kFile},
+               .from_parent = kParent,
+               .to_parent = {.id = FileId::kRoot},
+               .other = kAttributes});
+}
+
+TEST_F(Messages, OnAttributes) {
+  rpc<GetAttributes>("get_attributes", {.file = kFile}, kAttributes);
+  rpc<SetAttributes>("set_attributes", {.file = kFile, .changes = kChanges}, changed_);
+  rpc<ReadLink>("read_link", {.file = kFile});
+  rpc<GetXattr>("get_xattr", {.file = kFile, .name = "name"});
+  rpc<SetXattr>("set_xattr",
+                {.file = kFile, .name = "name", .mode = SetXattr::Mode::kRemove, .in_doubt = true},
+                changed_);
+  rpc<GetSpace>("get_space", {.this_group = true}, kSpace);
+}
+
+TEST_F(Messages, OnContents) {
+  rpc<Read>("read", {.file = kFile, .offset = 1, .size_bytes = 2});
+  rpc<Write>("write", {.file = kFile, .offset = 1, .then = kChanges, .generation = 2}, changed_);
+  rpc<Append>("append", {.file = kFile, .known_size = 2, .known_ctime = kTime, .in_doubt = true},
+              changed_);
+  rpc<Sync>("sync", {.file = kFile, .data_only = true}, {.boot = 1, .objects = {kGroupBoot}});
+  rpc<Allocate>("allocate",
+                {.file = kFile, .flags = 1, .offset = 2, .size_bytes = 3, .generation = 4},
+                changed_);
+  rpc<Seek>("seek", {.file = kFile, .offset = 2, .hole = true}, {.offset = 3});
+  rpc<CopyRange>("copy_range",
+                 {.from = kOther,
+                  .from_offset = 1,
+                  .file = kFile,
+                  .offset = 2,
+                  .size_bytes = 3,
+                  .generation = 4},
+                 changed_);
+}
+
+TEST_F(Messages, OnStripes) {
+  rpc<GetLayout>("get_layout", {.file = kFile, .as_stored = true}, with_layout_);
+  rpc<Prepare>("prepare", {.file = kFile, .begin = 1, .end = 2}, with_layout_);
+  rpc<Commit>("commit",
+              {.file = kFile,
+               .generation = 3,
+               .offset = 4,
+               .size_bytes = 5,
+               .kind = Commit::Kind::kAppend,
+               .stored = {{.where = kGroupBoot, .blocks = 6}},
+               .then = kChanges},
+              changed_);
+  rpc<ShapeObject>("shape_object", {.file = kFile, .generation = 1, .most_bytes = 2}, changed_);
+  rpc<RemoveObjects>("remove_objects", {.objects = {kFile, kOther}, .quarantine = true});
+}
+
+TEST_F(Messages, OfAdministration) {
+  const HealProgress progress{.brick = kToken,
+                              .everything = false,
+                              .items_left = 2,
+                              .items_done = 3,
+                              .files_sent = 4,
+                              .bytes_sent = 5,
+                              .running = true};
+  const Standing standing{.role = Role::kHealing,
+                          .epoch = 1,
+                          .in_sync = {kOtherToken},
+                          .intact = false,
+                          .healing = {progress},
+                          .trouble = "why"};
+  rpc<Describe>("describe", {.with_disk = true});
+  pin("describe.report", Describe::Report{.greeting = {.brick = kOtherToken},
+                                          .standing = standing,
+                                          .directory = "/brick",
+                                          .space = kSpace,
+                                          .holds_files = true,
+                                          .run = kToken});
+  rpc<Adopt>("adopt", {});
+  pin("definition", definition_);
+  rpc<Promote>("promote", {.epoch = 1});
+  rpc<Fingerprint>("fingerprint", {.parts = {{.file = kFile, .offset = 1}}},
+                   {.prints = {{.digest = 2, .next = 3}}});
+  rpc<Redefine>("redefine", {}, {.version = 1});
+  rpc<ListNameless>("list_nameless", {.from = {.directory = 1, .position = 2}},
+                    {.next = ListNameless::Cursor{.directory = 3, .position = 4}});
+  rpc<Audit>("audit", {.directory = kFile, .position = 2, .repair = true}, {.next = 3});
+  pin("audit.entry", Audit::Entry{.name = "name",
+                                  .id = kFile,
+                                  .is_directory = false,
+                                  .unindexed = true,
+                                  .layout = layout_,
+                                  .trouble = "why"});
+  rpc<Distrust>("distrust", {});
+}
+
+TEST_F(Messages, OfAPrimarysOwnChanges) {
+  rpc<SetLayout>("set_layout", {.file = kOther, .layout = layout_}, with_layout_);
+  rpc<Reshape>("reshape", {.file = kFile, .era = 1, .changes = kChanges}, changed_);
+  rpc<Reap>("reap", {.files = {kFile, kOther}});
+  rpc<Enrol>("enrol", {.client = kToken, .memory = 1});
+  rpc<Strike>("strike", {.client = kToken});
+}
+
+TEST_F(Messages, BetweenMirrors) {
+  rpc<Follow>("follow", {.bond = kBond, .primary = kToken, .first_change = 1},
+              {.floor = 2, .position = kPosition});
+  rpc<Beat>("beat", {.bond = kBond, .epoch = 1, .in_sync = {kToken}, .everywhere = 2});
+  rpc<HandOver>("hand_over", {.bond = kBond});
+  rpc<Leave>("leave", {.member = kToken});
+  rpc<Replay>("replay", {.bond = kBond,
+                         .sequence = 1,
+                         .origin = {.client = kToken, .tag = kTag},
+                         .rpc = 2,
+                         .request = "request",
+                         .reply = "reply"});
+  rpc<SyncCopy>("sync_copy",
+                {.bond = kBond, .file = Sync::Request{.file = kFile, .data_only = true}});
+}
+
+TEST_F(Messages, OfHealing) {
+  rpc<ReadJournal>("read_journal", {.bond = kBond, .everything = true, .skip = 2},
+                   {.everything = true});
+  rpc<Mend>("mend", {.bond = kBond, .ends_round = true});
+  pin("mend.fact", Fact{.item = item_,
+                        .attributes = kAttributes,
+                        .is_orphan = true,
+                        .link_target = "target",
+                        .xattrs = {{.name = "name", .value = "value"}},
+                        .blocks = {{.offset = 1, .digest = 2}}});
+  pin("mend.needs",
+      Mend::Needs{.items = {item_}, .blocked = {{.file = kOther}}, .extents = {kExtent}});
+  rpc<Patch>("patch", {.bond = kBond, .extents = {kExtent}});
+  rpc<Rejoin>("rejoin",
+              {.bond = kBond, .last = true, .position = kPosition, .boot = 2, .next_id = 3});
+  pin("rejoin.client",
+      Rejoin::Client{.id = kToken, .memory = 1, .replies = {{.sequence = 2, .reply = "reply"}}});
+}
+
+TEST_F(Messages, OnDisk) {
+  pin("disk.layout", layout_);
+  pin("disk.ledger",
+      Ledger::Record{.id_ceiling = 1, .first_change = 2, .boot = 3, .running_on = "boot id"});
+  pin("disk.intent", Intent{.name = name_, .id = kFile});
+  pin("disk.member", MemberRecord{.floor = 2, .epoch = 3, .boot = 4, .everything = true});
+  pin("disk.journal_item", item_);
+}
+
+TEST_F(Messages, KeepTheirNumbers) {
+  values("frame_kind", FrameKind::kRequest, FrameKind::kReply, FrameKind::kNotice);
+  values("compression", Compression::kOff, Compression::kZstd, Compression::kAuto);
+  values("file_id", FileId::kNone, FileId::kRoot, object_id(FileId::kRoot));
+  values("xattr_kind", kAccessAcl, kDefaultAcl, kCapability, kOtherXattr);
+  values("lock_mode", LockMode::kUnlocked, LockMode::kShared, LockMode::kExclusive);
+  values("lock_family", LockFamily::kFcntl, LockFamily::kFlock);
+  values("lock_intent", Lock::Intent::kTry, Lock::Intent::kQueue, Lock::Intent::kTest);
+  values("fate", Fate::kIfNeeded, Fate::kKeep, Fate::kFree);
+  values("rename_mode", Rename::Mode::kReplace, Rename::Mode::kNoReplace, Rename::Mode::kExchange);
+  values("set_xattr_mode", SetXattr::Mode::kSet, SetXattr::Mode::kCreate, SetXattr::Mode::kReplace,
+         SetXattr::Mode::kRemove);
+  values("commit_kind", Commit::Kind::kWrite, Commit::Kind::kAppend, Commit::Kind::kAllocate);
+  values("role", Role::kBlank, Role::kPrimary, Role::kBackup, Role::kHealing, Role::kWaiting,
+         Role::kRetired);
+  values("item_kind", Item::Kind::kFile, Item::Kind::kName, Item::Kind::kStray,
+         Item::Kind::kOurNames, Item::Kind::kTheirNames, Item::Kind::kOurNameless,
+         Item::Kind::kTheirNameless);
+  values("errno", Create::kIdTaken, kStaleLayout, kGroupAway, kNotServing);
+  values("constant", kAnyGeneration, FileLock::kToEnd, kStripeUnit, Fact::kBlockBytes);
+}
+
+template <class... Rpcs>
+void expect_recorded(RpcList<Rpcs...> /*list*/) {
+  for (const uint16_t id : {Rpcs::kId...}) EXPECT_PRED1(test::has_recorded_request, id);
+}
+
+TEST_F(Messages, AreRecordedForEveryRpc) {
+  expect_recorded(ServiceRpcs{});
+  expect_recorded(BrickRpcs{});
+  expect_recorded(StoreChanges{});
+  expect_recorded(ReplicaRpcs{});
+}
+
+TEST_F(Messages, MayGainFieldsAtTheEndOnly) {
+  const auto allowed = [](std::string_view types) {
+    return test::only_gained_fields("{u64,[{u8}],{}}", types);
+  };
+  EXPECT_TRUE(allowed("{u64,[{u8}],{}}"));
+  EXPECT_TRUE(allowed("{u64,[{u8,?{str}}],{bool},{u8}}"));
+  EXPECT_FALSE(allowed("{u64,[{u8}]}"));
+  EXPECT_FALSE(allowed("{u64,[{}],{}}"));
+  EXPECT_FALSE(allowed("{u32,[{u8}],{}}"));
+  EXPECT_FALSE(allowed("{u64,bool,[{u8}],{}}"));
+}
+
+}  // namespace
+}  // namespace rdmafs::fs
