@@ -213,7 +213,7 @@ Result<> Rescue::copy_entry(const LocalFile& from, const LocalFile& to, const st
     if (whole) whole = open_regular(*copy, O_RDWR);
     if (whole) whole = copy_regular(*file, *copy, attributes->size);
   }
-  const auto described = copy_attributes(*file, *attributes, *copy);
+  auto described = copy_attributes(*file, *attributes, *copy);
   if (whole) {
     if (!S_ISDIR(attributes->mode) && attributes->links > 1) linked_[attributes->id] = path;
     return described;

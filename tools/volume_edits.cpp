@@ -131,8 +131,8 @@ Result<> create_volume(Admin& admin, const VolumePlan& plan) {
     if (auto blank = check_blank(brick, &brick == &bricks->front()); !blank) return blank;
   }
   // Group 0 comes last: the volume cannot be mounted before all of its bricks know of it.
-  for (auto brick = bricks->rbegin(); brick != bricks->rend(); ++brick) {
-    if (auto taken = admin.offer(brick->member, definition); !taken) return taken;
+  for (size_t n = bricks->size(); n-- > 0;) {
+    if (auto taken = admin.offer((*bricks)[n].member, definition); !taken) return taken;
   }
   const fs::VolumeAddress volume{plan.bricks.front(), plan.name};
   if (definition.etcd != plan.etcd) {

@@ -78,13 +78,13 @@ Items touched(Store& store, const Request& request) {
 // ---- On the primary
 
 template <class Rpc>
-Replay::Request replay_of(const typename Rpc::Request& request, std::string reply,
+Replay::Request replay_of(const typename Rpc::Request& request, const std::string& reply,
                           uint64_t sequence) {
   Packed packed = pack(request);
   return {.sequence = sequence,
           .rpc = Rpc::kId,
           .request = std::move(packed.body),
-          .reply = std::move(reply),
+          .reply = reply,
           .payload = std::move(packed.payload)};
 }
 
@@ -141,7 +141,7 @@ Fate fate_of(const Attributes& left) {
 
 /// Takes from the primary's reply whatever a backup must not decide for itself.
 template <class Request, class Reply>
-Result<> redo(Store& store, Request request, const Reply& reply) {
+Result<> redo(Store& store, Request& request, const Reply& reply) {
   if constexpr (kIsOneOf<Request, GrantIds::Request>) {
     return store.ledger->retire_id(FileId{reply.first + reply.count - 1});
   } else if constexpr (kIsOneOf<Request, Append::Request>) {
@@ -193,7 +193,7 @@ Result<> replay_as(Store& store, Journal& journal, const Replay::Request& change
   const auto reply = decode<typename Rpc::Reply>(change.reply);
   if (!request || !reply) return malformed();
   Result<> done = journal.record(touched(store, *request), change.sequence);
-  if (done) done = redo(store, std::move(*request), *reply);
+  if (done) done = redo(store, *request, *reply);
   return done ? stamp_all<Rpc>(store, *reply) : done;
 }
 

@@ -43,7 +43,7 @@ Task<Result<Roll>> RollKeeper::read() {
   return ask([this](const EtcdKey::Access& access) { return key_.read(access); });
 }
 
-Task<Result<Roll>> RollKeeper::swap(Roll expected, Roll wanted) {
+Task<Result<Roll>> RollKeeper::swap(const Roll& expected, const Roll& wanted) {
   const auto before = expected.epoch == 0 ? EtcdKey::Value() : roll_text(expected);
   return ask([this, before, after = roll_text(wanted)](const EtcdKey::Access& access) {
     return key_.swap(access, before, after);

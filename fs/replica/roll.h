@@ -34,7 +34,7 @@ class RollKeeper : Immovable {
   Task<Result<Roll>> read();
   /// Returns the roll as it is afterwards, which is `wanted` only if it was `expected`. After a
   /// failure the swap may still take effect, for as long as the epoch stays.
-  Task<Result<Roll>> swap(Roll expected, Roll wanted);
+  Task<Result<Roll>> swap(const Roll& expected, const Roll& wanted);
 
  private:
   Task<Result<Roll>> ask(std::function<Result<EtcdKey::Value>(const EtcdKey::Access&)> question);

@@ -97,7 +97,7 @@ Result<Reshape::Reply> Layouts::handle(const Reshape::Request& request) {
   const auto reshape = [&](const File& file) -> Result<uint64_t> {
     auto layout = layout_of(file);
     const auto size = layout ? file->size() : Result<uint64_t>(propagate(layout));
-    if (!size) return size;
+    if (!size) return propagate(size);
     const Layout before = *layout;
     ++layout->generation;
     layout->era = request.era;

@@ -32,7 +32,7 @@ Result<ShapeObject::Reply> Objects::handle(const ShapeObject::Request& request) 
   return contents_.change(request.file, [&](const File& object) -> Result<uint64_t> {
     const auto generation = read_generation(*object.local);
     const auto size = generation ? object->size() : generation;
-    if (!size) return size;
+    if (!size) return propagate(size);
     if (*generation > request.generation) return fail(kStaleLayout);
     if (*generation == request.generation) return 0;
     Result<> done;

@@ -101,7 +101,7 @@ Result<> OpenFiles::unlink(FileId id, const FilePtr& file, Fate fate,
 
 Result<> OpenFiles::adopt(FileId id, const LocalFile& file) {
   const auto linked = file.link_at(directory(), id_name(id));
-  if (!linked && linked.code() != EEXIST) return linked;
+  if (!linked && linked.code() != EEXIST) return propagate(linked);
   const std::lock_guard lock(mutex_);
   orphans_[id] = nullptr;
   return {};

@@ -311,7 +311,8 @@ TEST_F(Messages, OnDisk) {
   pin("disk.ledger",
       Ledger::Record{.id_ceiling = 1, .first_change = 2, .boot = 3, .running_on = "boot id"});
   pin("disk.intent", Intent{.name = name_, .id = kFile});
-  pin("disk.member", MemberRecord{.floor = 2, .epoch = 3, .boot = 4, .everything = true});
+  pin("disk.member",
+      MemberRecord{.floor = 2, .epoch = 3, .boot = 4, .everything = true, .in_sync_at = 1});
   pin("disk.journal_item", item_);
 }
 

@@ -264,7 +264,7 @@ class Churn {
 
   void verify(const std::string& mount) const {
     for (const auto& [name, bytes] : synced_)
-      EXPECT_EQ(digest(read_file(mount + "/" + name)), digest(bytes)) << name;
+      EXPECT_EQ(digest(read_file(fmt::format("{}/{}", mount, name))), digest(bytes)) << name;
   }
 
  private:
