@@ -266,7 +266,7 @@ TEST_F(Rdma, F3AMountByAnotherNameFindsTheRdmaPath) {
   sh("mkdir brick a");
   Process brick("exec rdmafs-brick brick --volume vol --key-file key", "brick.log", "brick.log");
   ASSERT_TRUE(
-      eventually([] { return run("rdmafs localhost:/vol a -o key-file=key").status == 0; }));
+      eventually([] { return run("rdmafs 127.0.0.1:/vol a -o key-file=key").status == 0; }));
   EXPECT_EQ(transport(Mount("a")), "rdma");
 }
 

@@ -167,9 +167,9 @@ TEST_F(Commands, OneMachineNeedsNoSetUp) {
   mount_local("-t tmpfs tmpfs", "layers");
   sh("mkdir layers/{upper,work}");
   mount_local("-t overlay -o lowerdir=/etc,upperdir=layers/upper,workdir=layers/work etc", "/etc");
-  sh("rm -rf /etc/rdmafs; mkdir brick");
+  sh("rm -rf /etc/rdmafs /etc/hosts; echo 127.0.0.1 server >/etc/hosts; mkdir brick");
   Process brick("exec rdmafs-brick brick --volume vol", "brick.log", "brick.log");
-  ASSERT_TRUE(eventually([] { return run("mount -t fuse.rdmafs localhost:/vol m").status == 0; }));
+  ASSERT_TRUE(eventually([] { return run("mount -t fuse.rdmafs server:/vol m").status == 0; }));
   const Mount mount("m");
   write_file("m/file", "default key and port");
   EXPECT_EQ(stat_of("/etc/rdmafs/key").st_mode, S_IFREG | 0600U);

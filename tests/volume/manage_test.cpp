@@ -50,10 +50,10 @@ TEST_F(Manage, WhatWouldHarmDataIsRefusedAndChangesNothing) {
   expect_refusal(create(fmt::format("vol {} {}", blank, taken)), 1,
                  "belongs to the volume 'other'");
   expect_refusal(create(fmt::format("vol {} {}", blank, full)), 1, "holds files");
-  expect_refusal(create(fmt::format("vol {} localhost", blank)), 1, "named twice");
+  expect_refusal(create(fmt::format("vol {} 127.1", blank)), 1, "named twice");
   expect_refusal(create(fmt::format("vol {} 127.0.0.1:1", blank)), 1, "cannot reach a brick");
   expect_refusal(create(fmt::format("vol replica 2 {} {}", full, blank)), 1, "needs etcd");
-  expect_refusal(create(fmt::format("vol replica 2 {} --etcd localhost:1", blank)), 1,
+  expect_refusal(create(fmt::format("vol replica 2 {} --etcd 127.0.0.1:1", blank)), 1,
                  "groups of 2");
   expect_refusal(create("vol replica 4 host"), 2, "give 1, 2 or 3");
   expect_refusal(create("vol host:/srv/brick"), 2, "names a directory");
