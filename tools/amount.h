@@ -19,4 +19,9 @@ inline std::string amount_text(uint64_t bytes) {
   return fmt::format("{:.{}f} {}", amount, amount < 100 && unit != "B" ? 1 : 0, unit);
 }
 
+/// Such as "1 file" or "2 files".
+inline std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 }  // namespace rdmafs::tools

@@ -80,7 +80,8 @@ Task<Result<typename Rpc::Reply>> Fsck::call(GroupIndex group, typename Rpc::Req
 
 void Fsck::show_progress(const char* activity) {
   progress_.update([&] {
-    return fmt::format("{}: {} files and {} objects so far", activity, files_, objects_);
+    return fmt::format("{}: {} and {} so far", activity, counted(files_, "file"),
+                       counted(objects_, "object"));
   });
 }
 
@@ -246,11 +247,13 @@ bool Fsck::sum_up() const {
     if (!survey_.is_healthy(brick))
       fmt::print("{} is not in sync, and was left out.\n", brick.name());
   }
-  if (busy_ != 0) fmt::print("{} files kept changing, so their copies were not compared.\n", busy_);
+  if (busy_ != 0)
+    fmt::print("The copies of {} kept changing, and were not compared.\n", counted(busy_, "file"));
   if (!saw_every_file_)
     fmt::print("Some files were out of reach, so unclaimed objects were not looked for.\n");
-  fmt::print("Checked {} files and {} objects: {} faults mended, {} left.{}\n", files_, objects_,
-             mended_, faults_, faults_ != 0 && !repair_ ? " --repair mends what can be." : "");
+  fmt::print("Checked {} and {}: {} mended, {} left.{}\n", counted(files_, "file"),
+             counted(objects_, "object"), counted(mended_, "fault"), faults_,
+             faults_ != 0 && !repair_ ? " --repair mends what can be." : "");
   return faults_ != 0;
 }
 

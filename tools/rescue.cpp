@@ -151,14 +151,15 @@ bool Rescue::run() {
   if (done) done = check(::syncfs(target_));
   if (!done) complain_of(".", done.error().text());
   progress_.clear();
-  fmt::print("Rescued {} files with {} of data; {} are not whole.\n", files_, amount_text(bytes_),
-             faults_);
+  fmt::print("Rescued {} with {} of data; {} not whole.\n", counted(files_, "file"),
+             amount_text(bytes_), faults_);
   return faults_ == 0;
 }
 
 void Rescue::show_progress() {
-  progress_.update(
-      [&] { return fmt::format("{} files and {} so far", files_, amount_text(bytes_)); });
+  progress_.update([&] {
+    return fmt::format("{} and {} so far", counted(files_, "file"), amount_text(bytes_));
+  });
 }
 
 void Rescue::complain_of(const std::string& path, const std::string& why) {

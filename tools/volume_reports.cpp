@@ -36,14 +36,15 @@ const fs::HealProgress* heal_of(const Survey& survey, const Brick& brick) {
 std::string heal_text(const Survey& survey, const Brick& brick) {
   const fs::HealProgress* heal = heal_of(survey, brick);
   if (heal != nullptr && heal->running) {
-    return fmt::format("comparing {}: {} items done, {} known to be left; {} files and {} sent",
-                       heal->everything ? "everything" : "what changed", heal->items_done,
-                       heal->items_left, heal->files_sent, amount_text(heal->bytes_sent));
+    return fmt::format("comparing {}: {} done, {} known to be left; {} and {} sent",
+                       heal->everything ? "everything" : "what changed",
+                       counted(heal->items_done, "item"), heal->items_left,
+                       counted(heal->files_sent, "file"), amount_text(heal->bytes_sent));
   }
-  if (!survey.is_in_sync(brick))
+  if (!survey.is_in_sync(brick) || (brick.report && !brick.report->standing.intact))
     return brick.report ? "waiting to be healed" : "to be healed when it is back";
   if (heal == nullptr) return "nothing to heal";
-  return fmt::format("healed; {} files and {} were sent", heal->files_sent,
+  return fmt::format("healed; {} and {} were sent", counted(heal->files_sent, "file"),
                      amount_text(heal->bytes_sent));
 }
 

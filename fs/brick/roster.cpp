@@ -13,8 +13,9 @@ Roster::Roster(Keeper& keeper, const std::set<Token>& known)
 Task<> Roster::hold_grace(Duration lease) {
   const TimePoint deadline = loop_.now() + lease;
   if (!awaited_.empty()) {
-    loop_.log().info("granting no new lock until {} earlier clients are back, for at most {} s",
-                     awaited_.size(), lease / 1s);
+    loop_.log().info(
+        "granting no new lock until its earlier clients ({}) are back, for at most {} s",
+        awaited_.size(), lease / 1s);
   }
   while (!awaited_.empty() && loop_.now() < deadline) co_await changed_.wait_until(deadline);
   if (!awaited_.empty()) {
