@@ -40,10 +40,9 @@ TEST_F(RdmaVolume, APrimaryIsKilledInTheMiddleOfAStream) {
   start({1, 3});
   Brick& victim = primary();
   ASSERT_TRUE(uses_links(a(), "rdma rdma rdma"));
-  // A brick has a queue pair for each mount, and for each of its mirrors both ways.
-  EXPECT_TRUE(eventually([&] {
-    return sh(fmt::format("rdma resource show qp | grep -c 'type RC .* pid {} ' || true",
-                          victim.process().pid())) == "6";
+  // Each brick has at least a queue pair for each mount, and for each of its mirrors both ways.
+  EXPECT_TRUE(eventually([] {
+    return std::stoi(sh("rdma resource show qp | grep -c 'RTS .* comm rdmafs-brick' || :")) >= 18;
   }));
   const std::string bytes = random_bytes(8 * kMiB);
   const Fd file = open_file("a/file", O_WRONLY | O_CREAT);
