@@ -55,6 +55,9 @@ void Context::check_devices() {
 void Context::read_cm_events() const {
   for (int n = 0; n < kEventsPerTurn; ++n) {
     auto event = channel_.events->next();
+    if (!event && event.code() != EAGAIN && event.code() != EINTR) {
+      loop_.log().warn("cannot read RDMA's connection events: {}; see dmesg", event.error().text());
+    }
     if (!event) return;
     const auto handler = event->id->handler;  // A copy, since it may destroy the id.
     if (handler) handler(*event);

@@ -6,6 +6,11 @@
 #include <unistd.h>
 
 #include <array>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "net/immovable.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -20,18 +25,65 @@ void raise_capabilities(uint32_t dropped = 0) {
   ::syscall(SYS_capset, &header, sets.data());
 }
 
+/// A thread that does the work of one other.
+class Deputy : Immovable {
+ public:
+  ~Deputy() {
+    {
+      const std::lock_guard lock(mutex_);
+      dismissed_ = true;
+    }
+    changed_.notify_all();
+    thread_.join();
+  }
+
+  void run(const std::function<void()>& work) {
+    hand_over(&work);
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return work_ == nullptr; });
+  }
+
+ private:
+  void hand_over(const std::function<void()>* work) {
+    {
+      const std::lock_guard lock(mutex_);
+      work_ = work;
+    }
+    changed_.notify_all();
+  }
+
+  const std::function<void()>* await_work() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return work_ != nullptr || dismissed_; });
+    return work_;
+  }
+
+  void serve() {
+    while (const auto* work = await_work()) {
+      (*work)();
+      hand_over(nullptr);
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  const std::function<void()>* work_ = nullptr;
+  bool dismissed_ = false;
+  std::thread thread_{[this] { serve(); }};
+};
+
 }  // namespace
 
-ActingAs::ActingAs(uint32_t uid, uint32_t gid)
-    : switched_(uid != ::geteuid() || gid != ::getegid()) {
-  if (!switched_) return;
+void act_as(uint32_t uid, uint32_t gid, const std::function<void()>& work) {
+  if (uid == ::geteuid() && gid == ::getegid()) return work();
+  if (::gettid() == ::getpid()) {
+    static Deputy deputy;
+    return deputy.run([&] { act_as(uid, gid, work); });
+  }
   ::setfsgid(gid);
   ::setfsuid(uid);
   raise_capabilities();  // setfsuid() has just lowered those that concern files.
-}
-
-ActingAs::~ActingAs() {
-  if (!switched_) return;
+  work();
   ::setfsuid(::geteuid());
   ::setfsgid(::getegid());
 }

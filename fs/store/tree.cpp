@@ -12,14 +12,10 @@ namespace {
 
 constexpr uint64_t kIdsPerGrant = 1024;
 
-Result<LocalFile> make_file(const File& parent, const Create::Request& request) {
+Result<LocalFile> make_entry(const File& parent, const Create::Request& request,
+                             mode_t permissions) {
   const char* name = request.name.text.c_str();
-  const bool masked =
-      (request.mode & request.umask) != 0 && !parent->get_xattr("system.posix_acl_default");
-  const mode_t permissions = request.mode & ALLPERMS & ~(masked ? request.umask : 0);
   const mode_t type = request.mode & S_IFMT;
-
-  const ActingAs owner(request.uid, request.gid);
   int made = 0;
   if (type == S_IFREG) {
     constexpr int kFlags = O_RDWR | O_CREAT | O_EXCL | O_NOATIME | O_CLOEXEC;
@@ -36,6 +32,15 @@ Result<LocalFile> make_file(const File& parent, const Create::Request& request) 
   }
   if (made != 0) return fail(errno);
   return LocalFile::at(parent->fd(), request.name.text);
+}
+
+Result<LocalFile> make_file(const File& parent, const Create::Request& request) {
+  const bool masked =
+      (request.mode & request.umask) != 0 && !parent->get_xattr("system.posix_acl_default");
+  const mode_t permissions = request.mode & ALLPERMS & ~(masked ? request.umask : 0);
+  Result<LocalFile> made = fail(EIO);
+  act_as(request.uid, request.gid, [&] { made = make_entry(parent, request, permissions); });
+  return made;
 }
 
 std::optional<unsigned> rename_flags(Rename::Mode mode) {

@@ -262,6 +262,17 @@ TEST_F(Rdma, PoolsShrinkToTheLockedMemoryLimit) {
   EXPECT_EQ(digest(read_file("brick/file")), digest(random_bytes(3 * kMiB)));
 }
 
+// The brick changes a thread's credentials for that, after which the thread cannot use RDMA.
+TEST_F(Rdma, LastsThroughAFileOfAnotherUser) {
+  add_brick();
+  const Mount& mount = add_mount("a");
+  sh("chmod 777 a; cd a; setpriv --reuid=1000 --regid=1000 --clear-groups timeout -s KILL 20 mkdir "
+     "theirs");
+  EXPECT_EQ(stat_of("brick/theirs").st_uid, 1000U);
+  EXPECT_EQ(mount.status(".bricks[0].failovers"), "0");
+  EXPECT_EQ(transport(add_mount("b")), "rdma");
+}
+
 TEST_F(Rdma, F3AMountByAnotherNameFindsTheRdmaPath) {
   sh("mkdir brick a");
   Process brick("exec rdmafs-brick brick --volume vol --key-file key", "brick.log", "brick.log");
