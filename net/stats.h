@@ -48,8 +48,9 @@ struct Stats {
   std::map<std::string_view, Timings> served;
   Traffic tcp;
   Traffic rdma;
-  /// RDMA links that were lost or could not be made, by reason.
-  std::map<std::string_view, uint64_t> fallbacks;
+  /// RDMA links that were lost or could not be made, by reason. Losses are listed from the start,
+  /// so that a rate shows the first.
+  std::map<std::string_view, uint64_t> fallbacks{{"link_lost", 0}};
 };
 
 }  // namespace rdmafs

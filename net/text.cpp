@@ -3,8 +3,30 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 namespace rdmafs {
+namespace {
+
+/// The size of the first character, or 0 if it is a control character or is not UTF-8.
+size_t printable_bytes(std::string_view text) {
+  // By size. A smaller code is a control character, or has a shorter form.
+  constexpr std::array<uint32_t, 5> kLeast{0, 0x20, 0xa0, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(text.front());
+  const size_t ones = std::countl_one(lead);
+  const size_t size = std::max<size_t>(ones, 1);
+  if (ones == 1 || size >= kLeast.size() || size > text.size()) return 0;
+  uint32_t code = lead & (0x7fU >> ones);
+  for (const char next : text.substr(1, size - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    code = (code << 6) | (next & 0x3f);
+  }
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < kLeast.at(size) || code == 0x7f || is_surrogate || code > 0x10ffff ? 0 : size;
+}
+
+}  // namespace
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpaces = " \t\r\n";
@@ -16,18 +38,11 @@ std::string_view trimmed(std::string_view text) {
 
 std::string printable(std::string_view text) {
   std::string escaped;
-  // In UTF-8, 0xc2 and one of 0x80 to 0x9f are a control character too.
-  const auto begins_c1 = [&](size_t at) {
-    return at + 1 < text.size() && text[at] == '\xc2' && (text[at + 1] & 0xe0) == 0x80;
-  };
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7f || begins_c1(at) || (at > 0 && begins_c1(at - 1))) {
-      escaped += fmt::format("\\x{:02x}", byte);
-    } else {
-      escaped += c;
-    }
+  while (!text.empty()) {
+    const size_t size = printable_bytes(text);
+    if (size == 0) escaped += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    escaped += text.substr(0, size);
+    text.remove_prefix(std::max<size_t>(size, 1));
   }
   return escaped;
 }

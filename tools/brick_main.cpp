@@ -59,7 +59,7 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
   };
   gauge("serving", "1 while this brick is the primary of its group.",
         standing.role == fs::Role::kPrimary ? 1 : 0);
-  gauge("trouble", "1 while `rdmafs volume status` has something to say of this brick.",
+  gauge("trouble", "1 while this brick reports a fault; `rdmafs volume status` names it.",
         standing.trouble.empty() ? 0 : 1);
   if (standing.role != fs::Role::kPrimary) return page.take();
   uint64_t left = 0;

@@ -138,7 +138,12 @@ Result<> create_volume(Admin& admin, const VolumePlan& plan) {
   if (definition.etcd != plan.etcd) {
     if (auto corrected = set_etcd(admin, volume, plan.etcd); !corrected) return corrected;
   }
-  return await_groups(admin, volume, 0);
+  if (auto serving = await_groups(admin, volume, 0); !serving) return serving;
+  for (const fs::Setting& setting : plan.settings) {
+    if (std::ranges::count(definition.settings, setting) != 0) continue;
+    if (auto set = set_option(admin, volume, setting.name, setting.value); !set) return set;
+  }
+  return {};
 }
 
 Result<> add_bricks(Admin& admin, const fs::VolumeAddress& volume, const VolumePlan& plan) {

@@ -1,7 +1,8 @@
-// The codec and the compressor.
+// The codec, the compressor, and the escaping of text.
 
 #include "net/codec.h"
 #include "net/compressor.h"
+#include "net/text.h"
 #include "tests/net/link_rig.h"
 #include "tests/sim/sim_loop.h"
 
@@ -18,6 +19,14 @@ struct Newer {
   std::optional<std::string> text = "default";
   static auto fields(auto& m) { return std::tie(m.number, m.text); }
 };
+
+TEST(Printable, KeepsUtf8AndEscapesAllElse) {
+  EXPECT_EQ(printable(" ~\u00a0é€\U0010ffff"), " ~\u00a0é€\U0010ffff");
+  EXPECT_EQ(printable("\n\x1f\x7f\xc2\x9b"), R"(\x0a\x1f\x7f\xc2\x9b)");
+  EXPECT_EQ(printable("\x9b \xc3 \xff \xe2\x82"), R"(\x9b \xc3 \xff \xe2\x82)");
+  EXPECT_EQ(printable("\xc1\x81 \xed\xa0\x80 \xf4\x90\x80\x80"),
+            R"(\xc1\x81 \xed\xa0\x80 \xf4\x90\x80\x80)");
+}
 
 TEST(Codec, WritesTheDocumentedBytes) {
   EXPECT_EQ(encode(300U), "\xac\x02");

@@ -77,7 +77,9 @@ TEST_F(Manage, AnInterruptedCommandCanBeRunAgain) {
   };
   create_volume({2, 1});
   forget(brick());
-  EXPECT_EQ(create(fmt::format("vol {} {}", brick().address(), brick(1).address())).status, 0);
+  const std::string both = brick().address() + " " + brick(1).address();
+  EXPECT_EQ(create("vol transport tcp " + both).status, 0);
+  EXPECT_EQ(sh(admin_command("volume info", "--json | jq -r .transport")), "tcp");
   Brick& third = add_brick("brick2", "");
   EXPECT_EQ(admin("volume add-brick", third.address()).status, 0);
   forget(third);
@@ -268,6 +270,19 @@ TEST_F(Rescue, RebuildsPlainFilesAndMarksThoseThatAreNotWhole) {
   EXPECT_EQ(partly.status, 1);
   EXPECT_THAT(partly.out, HasSubstr("d/large: it has a part in group 2"));
   EXPECT_THAT(list_names("partly/d"), testing::ElementsAre("large.partial", "small"));
+}
+
+TEST_F(Rescue, AndFsckKeepAFilesNamePlainText) {
+  start({2, 1});
+  write_file("a/plain", random_bytes(3 * kMiB));
+  sh("rm " + object_of("a/plain", brick(1)));
+  must(rename("a/plain", "a/é\n\x1b[2J\x9b"));
+  const auto escaped = HasSubstr(R"(é\x0a\x1b[2J\x9b: )");
+  EXPECT_THAT(admin("fsck").out, escaped);
+  a().unmount();
+  b().unmount();
+  for (size_t n = 0; n < 2; ++n) brick(n).stop();
+  EXPECT_THAT(run("rdmafs rescue brick brick1 --to out").out, escaped);
 }
 
 TEST_F(Rescue, PassesOverACopyThatWasStillBeingFilled) {

@@ -31,6 +31,7 @@ TEST_F(Watching, AMountAndABrickServeMetricsWhenAsked) {
       ContainsRegex(
           "rdmafs_link_bytes_total[^\n]*link=\"tcp\",direction=\"sent\"} 31457[0-9][0-9]\n"));
   EXPECT_THAT(mount, ContainsRegex("rdmafs_rdma_fallbacks_total[^\n]*reason=\"[a-z_]+\"} [1-9]"));
+  EXPECT_THAT(mount, HasSubstr("reason=\"link_lost\"} 0\n"));
   EXPECT_THAT(mount, ContainsRegex("rdmafs_brick_link_degraded[^\n]*} 1\n"));
   EXPECT_THAT(scrape("127.0.0.1:9001"),
               ContainsRegex("request=\"create\"} 1\n.*rdmafs_copies_in_sync[^\n]*} 2"));

@@ -21,6 +21,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach {{ $labels.brick }}"
 
+      # A brick that is dead has no metrics. This takes its scrape job to be called rdmafs.
+      - alert: RdmafsNotScraped
+        expr: up{job="rdmafs"} == 0
+        for: 1m
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
       - alert: RdmafsCopyOutOfSync
         expr: rdmafs_copies_in_sync < rdmafs_copies
         for: 10m
