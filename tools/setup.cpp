@@ -1,13 +1,47 @@
 #include "tools/setup.h"
 
+#include <execinfo.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <cstring>
 
 namespace rdmafs::tools {
 
+namespace {
+
+// The kernel logs a SIGSEGV, but libuv's abort() and a damaged mapping would leave no word.
+void report_crash(int signal) {
+  for (const std::string_view words :
+       std::array<std::string_view, 4>{program_invocation_short_name, ": crashed with SIG",
+                                       ::sigabbrev_np(signal), "; please report this trace\n"}) {
+    std::ignore = ::write(STDERR_FILENO, words.data(), words.size());
+  }
+  std::array<void*, 32> frames{};
+  ::backtrace_symbols_fd(frames.data(), ::backtrace(frames.data(), frames.size()), STDERR_FILENO);
+  std::ignore = ::raise(signal);
+}
+
+void report_crashes() {
+  void* frame = nullptr;
+  ::backtrace(&frame, 1);  // The first call loads a library, which a signal handler must not.
+  struct sigaction report{};
+  report.sa_handler = report_crash;
+  report.sa_flags = SA_RESETHAND;
+  for (const int signal : {SIGABRT, SIGBUS}) {
+    struct sigaction before{};  // A sanitizer's report says more.
+    if (::sigaction(signal, nullptr, &before) == 0 && before.sa_handler == SIG_DFL)
+      ::sigaction(signal, &report, nullptr);
+  }
+}
+
+}  // namespace
+
 void prepare_process() {
+  report_crashes();
   // A closed pipe or a file size limit must fail one call, not end the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

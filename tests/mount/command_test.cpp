@@ -105,6 +105,15 @@ TEST_F(Commands, StatusHasTheDocumentedFields) {
   expect_refusal("rdmafs status brick", kFailure, "brick");
 }
 
+TEST_F(Commands, ABrickThatAbortsSaysSo) {
+  // A sanitizer would take the signal first.
+  const Outcome aborted =
+      run("mkdir brick; ASAN_OPTIONS= UBSAN_OPTIONS= rdmafs-brick brick --key-file key 2>log & "
+          "until grep -qs blank log; do sleep 0.1; done; kill -ABRT $!; wait $!");
+  EXPECT_EQ(aborted.status, 128 + SIGABRT);
+  EXPECT_THAT(read_file("log"), HasSubstr("rdmafs-brick: crashed with SIGABRT"));
+}
+
 TEST_F(Commands, AMountOptionOverridesTheBricks) {
   add_brick("brick", "--volume vol -o transport=tcp");
   EXPECT_EQ(add_mount("a").status(".bricks[0].fallback_reason"), "null");

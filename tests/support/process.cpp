@@ -110,12 +110,16 @@ std::optional<int> Process::wait(Milliseconds limit) {
   int status = 0;
   if (!status_ && eventually([&] { return waitpid(pid_, &status, WNOHANG) == pid_; }, limit)) {
     status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    if (WIFSIGNALED(status) && !sent_.contains(WTERMSIG(status)))
+      fmt::print(stderr, "Process {} ended by signal {}\n", pid_, WTERMSIG(status));
   }
   return status_;
 }
 
 void Process::signal(int number) {
-  if (running()) kill(pid_, number);
+  if (!running()) return;
+  sent_.insert(number);
+  kill(pid_, number);
 }
 
 void Process::freeze() {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "net/immovable.h"
@@ -52,6 +53,8 @@ class Process : Immovable {
  private:
   pid_t pid_;
   std::optional<int> status_;
+  /// An end by any other signal is reported at once, since the test may hang on it.
+  std::set<int> sent_;
 };
 
 /// Whether something listens on the TCP port, in the network namespace of a running process.
