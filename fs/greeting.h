@@ -62,8 +62,8 @@ struct Tag {
   static auto fields(auto& m) { return std::tie(m.tenure, m.slot, m.sequence); }
 };
 
-/// The errno from a brick that does not serve in the request's tenure, or no longer does. The
-/// request may have run.
+/// The errno from a brick that does not serve in the request's tenure, no longer does, or has too
+/// few copies for a change. The request may have run.
 constexpr int kNotServing = EREMOTE;
 
 }  // namespace rdmafs::fs

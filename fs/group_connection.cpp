@@ -128,7 +128,7 @@ Tag GroupConnection::Attempts::begin() {
 
 bool GroupConnection::Attempts::is_final(int code) {
   may_have_run_ |= code == kMayHaveRun || code == kNotServing;
-  if (code == kGroupAway || code == kNotServing) pause_ = 200ms;
+  if (code == kGroupAway || code == kNotServing) pause_ = std::min(++refusals_, 5) * 200ms;
   return code != kNeverSent && code != kMayHaveRun && code != kNotServing && code != kGroupAway;
 }
 

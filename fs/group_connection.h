@@ -88,6 +88,7 @@ class GroupConnection : Immovable {
     uint64_t memory_ = 0;
     bool may_have_run_ = false;
     bool in_doubt_ = false;
+    int refusals_ = 0;
     Duration pause_{};
   };
 

@@ -201,7 +201,12 @@ Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Addr
     *std::ranges::find(members, brick.member.id, &fs::Member::id) = heir.member;
     return check_reach(definition);
   };
-  return without_value(admin.redefine(volume, replace));
+  const auto survey = admin.redefine(volume, replace);
+  if (!survey || !original) return without_value(survey);
+  // An earlier run may have stopped before it told the old brick, which would go on as primary.
+  const auto& known = original->greeting.definition;
+  if (!known || known->id != survey->definition.id) return {};
+  return admin.offer({original->greeting.brick, old}, survey->definition);
 }
 
 Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::string& name,

@@ -115,7 +115,10 @@ Task<> Backup::replay_in_order() {
       if (!done && !is_out_of_room(done.code())) std::ignore = site_.journal->record_everything();
       return done;
     };
-    const auto done = co_await site_.on_disk(DiskWatch::kChangeLimit, replay);
+    Duration limit{};
+    for (const Replay::Request& change : batch)
+      limit = std::max(limit, time_allowed(change.rpc, change.request));
+    const auto done = co_await site_.on_disk(limit, replay);
     if (done) {
       for (const Replay::Request& change : batch) site_.replies.note(change);
       site_.position = {batch.back().bond.tenure, batch.back().sequence};
@@ -179,7 +182,7 @@ Task<Result<Mend::Reply>> Backup::handle(Mend::Request request) {
   Buffer reply;
   const std::function mend = [&]() -> Result<> {
     const auto facts = decode_at_most<Fact>(Mend::kMaxFacts, request.payload.view());
-    const auto needs = facts ? mender_.mend(*facts) : propagate(facts);
+    const auto needs = facts ? mender_.mend(*facts, request.makes_room) : propagate(facts);
     if (!needs) return propagate(needs);
     reply = Buffer::copy_of(encode(*needs));
     return request.ends_round ? mender_.empty_limbo() : Result<>();

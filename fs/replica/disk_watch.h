@@ -9,9 +9,9 @@ namespace rdmafs::fs {
 /// Tells when the disk has stalled, from the jobs that it has not finished.
 class DiskWatch : Immovable {
  public:
-  /// A change takes microseconds, and holds up all that follow.
+  /// Most changes take microseconds, and each holds up all that follow.
   static constexpr Duration kChangeLimit = 5s;
-  /// An fsync may have gigabytes to write.
+  /// An fsync may have gigabytes to write, and a truncation terabytes to free.
   static constexpr Duration kOtherLimit = 60s;
 
   /// One job, from construction to destruction.

@@ -1,11 +1,13 @@
 #include "fs/replica/follower.h"
 
+#include "fs/replica/replay.h"
+
 namespace rdmafs::fs {
 namespace {
 
 constexpr Duration kTick = 100ms;
-/// Time for the data session to move from RDMA to TCP, and for a disk to be found stalled.
-constexpr Duration kStuckLimit = 10s;
+/// Time for the data session to move from RDMA to TCP.
+constexpr Duration kLinkLimit = 5s;
 constexpr Duration kLongestRetryDelay = 8s;
 
 }  // namespace
@@ -62,7 +64,7 @@ void Follower::tick() {
   tick_.start(kTick);
   if (asking_) silence_ += kTick;
   stuck_ = applied_ < sent_ && silence_ < kLease ? stuck_ + kTick : Duration::zero();
-  if (stuck_ > kStuckLimit) give_up("it answers beats, but takes no changes");
+  if (stuck_ > kLinkLimit + allowed_) give_up("it answers beats, but takes no changes");
 }
 
 Task<> Follower::attach(Duration delay) {
@@ -132,6 +134,8 @@ void Follower::pass_on(const std::optional<Replay::Request>& change,
 }
 
 Task<> Follower::send(Replay::Request change) {
+  if (applied_ == sent_) allowed_ = {};
+  allowed_ = std::max(allowed_, time_allowed(change.rpc, change.request));
   const uint64_t sequence = sent_ = change.sequence;
   change.bond = bond_;
   const auto reply = co_await mirror_->data.call<Replay>(std::move(change));

@@ -82,6 +82,8 @@ class Follower : Immovable {
   uint64_t sent_ = 0;
   uint64_t applied_ = 0;
   Duration stuck_{};
+  /// For the slowest change that it has been sent since it last had them all.
+  Duration allowed_{};
 
   bool lacks_room_ = false;
   HealProgress progress_;

@@ -14,12 +14,12 @@ constexpr size_t kPatchesAtOnce = 4;
 
 Task<Result<>> Healer::run(bool lacks_room, std::function<void()> level) {
   if (lacks_room) {
-    sends_bytes_ = false;
+    makes_room_ = true;
     auto listed = co_await gather();
     if (!listed) co_return listed;
     auto freed = co_await run_round(0);
     if (!freed) co_return freed;
-    sends_bytes_ = true;
+    makes_room_ = false;
     everything_ = false;
     compared_ = {};
   }
@@ -103,7 +103,7 @@ Task<Result<>> Healer::run_step(bool ends_round) {
   };
   const auto facts = co_await site_.on_disk(DiskWatch::kOtherLimit, look);
   if (!facts) co_return propagate(facts);
-  const Mend::Request request{bond_, ends_round, Buffer::copy_of(encode(*facts))};
+  const Mend::Request request{bond_, ends_round, makes_room_, Buffer::copy_of(encode(*facts))};
   const auto reply = co_await mirror_.data.call<Mend>(request);
   if (reply.code() == EMSGSIZE) {
     co_return fail(EMSGSIZE, "file {} has too many extended attributes; remove some",
@@ -115,7 +115,7 @@ Task<Result<>> Healer::run_step(bool ends_round) {
   blocked_.insert(needs->blocked.begin(), needs->blocked.end());
   progress_.items_done += facts->size();
   progress_.items_left = items_.size() + changed_.size();
-  if (!sends_bytes_) co_return {};
+  if (makes_room_) co_return {};
   co_return co_await send_bytes(std::move(needs->extents));
 }
 

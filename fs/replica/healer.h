@@ -36,7 +36,7 @@ class Healer : Immovable {
   HealProgress& progress_;
 
   bool everything_ = false;
-  bool sends_bytes_ = true;
+  bool makes_room_ = false;
   bool holds_changes_ = false;
   /// A file that has not been compared may move to a directory that has, so this outlasts a round.
   IdSet compared_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "fs/store/disk_handle.h"
 #include "net/small_file.h"
 
 namespace rdmafs::fs {
@@ -14,6 +15,11 @@ Result<std::unique_ptr<Journal>> Journal::open(Store& store) {
     return fail(stored ? EBADMSG : stored.code(),
                 "cannot read .rdmafs/member; remove it, and this brick is healed from its mirrors");
   }
+  // Nothing says how old a copy is, and the others may have forgotten what it lacks.
+  const auto home = DiskHandle::of(file->fd());
+  if (!home) return propagate(home, ".rdmafs/member");
+  if (std::exchange(record.home, home->bytes) != home->bytes) record.boot = 0;
+
   auto journal = std::make_unique<Journal>(*store.ledger, std::move(*file));
   for (const auto& [segment, name] :
        {std::pair(&journal->current_, "journal.0"), std::pair(&journal->previous_, "journal.1")}) {

@@ -32,7 +32,7 @@ class Journal : Immovable {
   [[nodiscard]] uint64_t epoch() const { return epoch_; }
   /// The last at which it was in sync.
   [[nodiscard]] uint64_t in_sync_at() const { return in_sync_at_; }
-  /// False from a power cut or a disk error until vouch(), and for a new member.
+  /// False from a power cut or a disk error until vouch(), and for a new or copied member.
   [[nodiscard]] bool is_intact() const { return boot_ == ledger_.boot(); }
   [[nodiscard]] bool is_empty() const { return empty_; }
 

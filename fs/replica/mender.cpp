@@ -24,8 +24,11 @@ Result<std::vector<LocalEntry>> first_entries(int directory) {
 Result<> mend_xattrs(const LocalFile& file, const std::vector<Xattr>& wanted) {
   const auto present = read_xattrs(file);
   if (!present) return propagate(present);
+  // An old value may take the room that a new one needs. The brick's own are never left unset.
   for (const Xattr& xattr : *present) {
-    if (std::ranges::count(wanted, xattr.name, &Xattr::name) != 0) continue;
+    const bool is_replaced = xattr.name.starts_with(kPrivateXattrPrefix) &&
+                             std::ranges::count(wanted, xattr.name, &Xattr::name) != 0;
+    if (is_replaced || std::ranges::count(wanted, xattr) != 0) continue;
     if (auto removed = file.remove_xattr(xattr.name); !removed) return removed;
   }
   for (const Xattr& xattr : wanted) {
@@ -36,6 +39,11 @@ Result<> mend_xattrs(const LocalFile& file, const std::vector<Xattr>& wanted) {
 }
 
 }  // namespace
+
+// By the time that limbo is needed, the disk may have no room to make it.
+Mender::Mender(Store& store, Journal& journal) : store_(store), journal_(journal) {
+  std::ignore = store_.directory->open_private("limbo");
+}
 
 // What an earlier heal left in limbo may be half deleted, so it must not come back.
 Result<> Mender::begin(bool everything) {
@@ -54,16 +62,15 @@ Result<> Mender::note(const Item& item) {
   return everything_ ? Result<>() : journal_.record({item}, 0);
 }
 
-Result<Mend::Needs> Mender::mend(const std::vector<Fact>& facts) {
+Result<Mend::Needs> Mender::mend(const std::vector<Fact>& facts, bool makes_room) {
   if (!limbo_) return malformed();
   needs_ = {};
   for (const Fact& fact : facts) {
     const Result<> mended = fact.item.kind == Item::Kind::kFile   ? mend_file(fact)
                             : fact.item.kind == Item::Kind::kName ? mend_name(fact)
                                                                   : mend_listing(fact);
-    if (!mended)
-      return propagate(mended,
-                       fmt::format("cannot mend file {}", number(owner_of(fact.item.file))));
+    if (mended || (makes_room && is_out_of_room(mended.code()))) continue;
+    return propagate(mended, fmt::format("cannot mend file {}", number(owner_of(fact.item.file))));
   }
   return std::move(needs_);
 }

@@ -11,11 +11,11 @@ namespace rdmafs::fs {
 /// moved.
 class Mender : Immovable {
  public:
-  Mender(Store& store, Journal& journal) : store_(store), journal_(journal) {}
+  Mender(Store& store, Journal& journal);
 
   /// With `everything`, the journal says so in place of each item.
   Result<> begin(bool everything);
-  Result<Mend::Needs> mend(const std::vector<Fact>& facts);
+  Result<Mend::Needs> mend(const std::vector<Fact>& facts, bool makes_room);
   Result<> patch(const Patch::Request& request);
   Result<> empty_limbo();
   Result<> finish(const Rejoin::Request& request, const std::vector<Rejoin::Client>& clients);

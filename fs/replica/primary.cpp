@@ -8,6 +8,9 @@ namespace {
 /// Backups work on one batch while the primary does on the next, and reads wait for one.
 constexpr size_t kBatchChanges = 32;
 constexpr size_t kBatchBytes = size_t{1} << 20;
+/// A change that waits here for more copies uses up slots and buffers that its client's reads need.
+/// So once the group has lacked its minimum for this long, changes wait in their clients instead.
+constexpr Duration kLongestHold = 1s;
 
 /// Without these, nobody could mount a group that lacks its minimum, or give it a new member.
 bool is_housekeeping(uint16_t rpc) {
@@ -28,6 +31,11 @@ Primary::Primary(Site& site)
       applied_(site.position->sequence),
       queued_(site.loop),
       progress_(site.loop),
+      holding_(site.loop,
+               [this] {
+                 turns_away_ = true;
+                 progress_.notify_all();
+               }),
       applying_(site.loop) {
   add_followers();
   applying_.spawn(apply_in_order());
@@ -44,6 +52,12 @@ void Primary::add_followers() {
 }
 
 void Primary::review() {
+  if (has_minimum()) {
+    holding_.stop();
+    turns_away_ = false;
+  } else if (!holding_.running()) {
+    holding_.start(kLongestHold);
+  }
   queued_.notify_all();
   progress_.notify_all();
 }
@@ -101,7 +115,14 @@ Task<Result<Packed>> Primary::change(PackedRequest request, Origin origin) {
     return pending->outcome && committed() >= pending->sequence && may_run(*pending) &&
            (pending->was_passed_on || has_lease());
   };
-  while (!ended_ && !is_final()) co_await progress_.wait();
+  while (!ended_ && !is_final()) {
+    // Not one that the disk has in hand: its reply must be kept before it can come again.
+    if (turns_away_ && origin.client != Token() && !may_run(*pending) &&
+        (pending->outcome || std::erase(queue_, pending) != 0)) {
+      co_return fail(kNotServing);
+    }
+    co_await progress_.wait();
+  }
   if (ended_) co_return fail(kNotServing);
   co_return std::move(*pending->outcome);
 }
@@ -174,7 +195,10 @@ Task<> Primary::apply(Batch batch) {
     }
     return all;
   };
-  auto all = co_await site_.on_disk(DiskWatch::kChangeLimit, work);
+  Duration limit{};
+  for (const auto& pending : batch)
+    limit = std::max(limit, time_allowed(pending->request.rpc, pending->request.body));
+  auto all = co_await site_.on_disk(limit, work);
   for (size_t n = 0; n < batch.size(); ++n) {
     Pending& pending = *batch[n];
     if (auto& replay = all[n].replay) {
@@ -184,6 +208,7 @@ Task<> Primary::apply(Batch batch) {
       pending.was_passed_on = all[n].outcome.has_value();
     }
     for (Follower& follower : followers_) {
+      if (all[n].needs_healing) follower.give_up("a change failed half-way on the primary");
       if (!ended_) follower.pass_on(all[n].replay, all[n].items);
     }
     pending.request.payload = {};

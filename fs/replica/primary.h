@@ -66,12 +66,14 @@ class Primary final : public Replication {
   const Tenure tenure_;
   bool open_ = false;
   bool ended_ = false;
+  bool turns_away_ = false;
   std::deque<std::shared_ptr<Pending>> queue_;
   uint64_t applied_;
   uint64_t batches_begun_ = 0;
   uint64_t batches_done_ = 0;
   Condition queued_;
   Condition progress_;
+  Timer holding_;
   std::list<Follower> followers_;
   Scope applying_;
 };

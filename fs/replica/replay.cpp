@@ -1,6 +1,9 @@
 #include "fs/replica/replay.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+
+#include "fs/replica/disk_watch.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -128,6 +131,10 @@ Applied apply_as(Store& store, Journal& journal, const PackedRequest& packed, ui
       } else {
         applied.replay = echo(store, request->file, 0, 0, sequence);
       }
+      if constexpr (kIsOneOf<Rpc, Allocate>) {
+        const bool zeroes = (request->flags & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0;
+        applied.needs_healing = zeroes && reply.code() != EFBIG;
+      }
     }
   }
   return applied;
@@ -198,6 +205,14 @@ Result<> replay_as(Store& store, Journal& journal, const Replay::Request& change
 }
 
 }  // namespace
+
+Duration time_allowed(uint16_t rpc, std::string_view request) {
+  constexpr std::array kSlow{Allocate::kId, CopyRange::kId, Reshape::kId, ShapeObject::kId};
+  SetAttributes::Request set;
+  const bool resizes = rpc == SetAttributes::kId && Decoder(request).get(set) && set.changes.size;
+  return resizes || std::ranges::count(kSlow, rpc) != 0 ? DiskWatch::kOtherLimit
+                                                        : DiskWatch::kChangeLimit;
+}
 
 Applied apply_change(Store& store, Journal& journal, const PackedRequest& request,
                      uint64_t sequence) {

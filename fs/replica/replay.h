@@ -14,7 +14,12 @@ struct Applied {
   /// this too.
   std::optional<Replay::Request> replay;
   std::vector<Item> items;
+  /// It failed half-way, and only healing can make the backups like the primary again.
+  bool needs_healing = false;
 };
+
+/// How long the disk may take over a change before it counts as stalled. Never blocks.
+Duration time_allowed(uint16_t rpc, std::string_view request);
 
 Applied apply_change(Store& store, Journal& journal, const PackedRequest& request,
                      uint64_t sequence);

@@ -229,9 +229,11 @@ struct Mend {
     Bond bond;
     /// Afterwards, deletes the files that have lost their names and got no others.
     bool ends_round = false;
+    /// The round is only to make room, so what does not fit is passed over.
+    bool makes_room = false;
     Buffer payload;  // A vector of Facts.
     static uint32_t reply_capacity() { return kMaxBytes; }
-    static auto fields(auto& m) { return std::tie(m.bond, m.ends_round); }
+    static auto fields(auto& m) { return std::tie(m.bond, m.ends_round, m.makes_room); }
   };
   using Reply = Bytes;
 };

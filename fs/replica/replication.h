@@ -19,7 +19,8 @@ class Replication : Immovable {
   virtual ~Replication() = default;
 
   /// Makes one of the StoreChanges on every copy. If a change from this origin has run already, in
-  /// this tenure or an earlier one, it gives that one's reply instead.
+  /// this tenure or an earlier one, it gives that one's reply instead. While too few copies are in
+  /// sync, a client's fails with kNotServing, and the brick's own waits.
   virtual Task<Result<Packed>> change(PackedRequest request, Origin origin) = 0;
   /// Waits until what the store has shown so far is on every copy, and is known to be the latest.
   virtual Task<Result<>> confirm() = 0;

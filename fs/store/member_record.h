@@ -18,10 +18,12 @@ struct MemberRecord {
   bool everything = false;
   /// The last epoch at which it knew itself to be in sync. Only a rescue asks.
   uint64_t in_sync_at = 0;
+  /// The DiskHandle of this record's own file. In a copy of the brick, that is another.
+  std::string home;
 
   bool operator==(const MemberRecord&) const = default;
   static auto fields(auto& m) {
-    return std::tie(m.floor, m.epoch, m.boot, m.everything, m.in_sync_at);
+    return std::tie(m.floor, m.epoch, m.boot, m.everything, m.in_sync_at, m.home);
   }
 };
 

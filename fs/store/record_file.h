@@ -24,6 +24,8 @@ class RecordFile {
   [[nodiscard]] Result<> write(std::string_view record) const;
   [[nodiscard]] Result<> sync() const;
 
+  [[nodiscard]] int fd() const { return fd_.get(); }
+
  private:
   explicit RecordFile(Fd fd) : fd_(std::move(fd)) {}
 

@@ -290,7 +290,7 @@ TEST_F(Messages, BetweenMirrors) {
 TEST_F(Messages, OfHealing) {
   rpc<ReadJournal>("read_journal", {.bond = kBond, .everything = true, .skip = 2},
                    {.everything = true});
-  rpc<Mend>("mend", {.bond = kBond, .ends_round = true});
+  rpc<Mend>("mend", {.bond = kBond, .ends_round = true, .makes_room = true});
   pin("mend.fact", Fact{.item = item_,
                         .attributes = kAttributes,
                         .is_orphan = true,
@@ -312,7 +312,8 @@ TEST_F(Messages, OnDisk) {
       Ledger::Record{.id_ceiling = 1, .first_change = 2, .boot = 3, .running_on = "boot id"});
   pin("disk.intent", Intent{.name = name_, .id = kFile});
   pin("disk.member",
-      MemberRecord{.floor = 2, .epoch = 3, .boot = 4, .everything = true, .in_sync_at = 1});
+      MemberRecord{
+          .floor = 2, .epoch = 3, .boot = 4, .everything = true, .in_sync_at = 1, .home = "h"});
   pin("disk.journal_item", item_);
 }
 

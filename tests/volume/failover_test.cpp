@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <sys/file.h>
 
+#include "net/link.h"
 #include "tests/support/parallel.h"
 #include "tests/volume/volume_test.h"
 
@@ -154,6 +155,43 @@ TEST_F(Failover, OneCopyOfThreeServesReadsAndHoldsWritesBack) {
   EXPECT_THAT(admin("volume status").out, HasSubstr("too few copies"));
   last.start();
   EXPECT_EQ(writer.wait(), 0);
+}
+
+TEST_F(Failover, WritesThatWaitLeaveTheirMountAbleToRead) {
+  start({1, 3});
+  sh("echo kept >b/file; touch a/log a/scattered");
+  const auto has_open = [&](size_t requests) {
+    return std::stoul(a().status("[.bricks[].open_requests] | add")) >= requests;
+  };
+  backup().stop();
+  Brick& last = backup();
+  last.crash();  // So the primary applies changes before it knows that it is alone.
+  Process appender("echo once >>a/log", "out", "out");
+  ASSERT_TRUE(eventually([] { return read_file("brick/log") == "once\n"; }));
+  Process writer([] {
+    return errno_from([] {
+      const Fd file = open_file("a/scattered", O_WRONLY);
+      for (size_t n = 0; n < 100; ++n) write_at(file, n * 8 * kKiB, "x");
+      must(fsync(file.get()));
+    });
+  });
+  ASSERT_TRUE(eventually([&] { return has_open(kMaxSlots); }));
+  EXPECT_EQ(sh("timeout -s KILL 20 cat a/file"), "kept");
+  EXPECT_EQ(appender.wait(kAWhile), std::nullopt);
+  last.start();
+  EXPECT_EQ(appender.wait(), 0);
+  EXPECT_EQ(writer.wait(), 0);
+  EXPECT_EQ(sh("cat b/log; tr -cd x <b/scattered | wc -c"), "once\n100");
+}
+
+TEST_F(Failover, ASlowTruncationIsNoStall) {
+  mount_ext4("brick");
+  start({1, 2});
+  write_file("a/file", "to be cut");
+  await_empty_journals();
+  sh("fsfreeze -f brick; (sleep 7; fsfreeze -u brick) & truncate -s 2 a/file; wait");
+  EXPECT_THAT(brick().log(), testing::Not(HasSubstr("stalled")));
+  EXPECT_EQ(read_file("brick1/file"), "to");
 }
 
 TEST_F(Failover, StripedPairsLoseOneBrickEach) {

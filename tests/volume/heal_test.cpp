@@ -28,7 +28,7 @@ TEST_F(Healing, AfterAShortAbsenceOnlyWhatChangedIsSent) {
   const size_t directories = sized(1, 3, 100);
   for (size_t n = 0; n < directories; ++n) make_files(fmt::format("a/{}", n), 1000);
   write_file("a/large", random_bytes(32 * kMiB));
-  ASSERT_TRUE(eventually([] { return sh("cat brick*/.rdmafs/journal.* | wc -c") == "0"; }));
+  await_empty_journals();
 
   Brick& absent = backup();
   absent.crash();
@@ -177,6 +177,54 @@ TEST_F(Healing, BackupsThatFilledUpComeBackOnceFilesAreRemoved) {
   sh("rm b/first");
   EXPECT_EQ(writer.wait(), 0) << read_file("out");
   expect_equal_copies();
+}
+
+TEST_F(Healing, BackupsWithNoRoomForANameComeBackToo) {
+  for (const char* name : {"brick1", "brick2"})
+    mount_local("-t tmpfs -o nr_inodes=100,mode=755 tmpfs", name);
+  start({1, 3});
+  sh("mkdir a/old; touch a/old/{1..50}");
+  Process writer("mkdir a/{1..50}", "out", "out");
+  ASSERT_TRUE(eventually([&] { return status("[.bricks[].in_sync]") == "[true,false,false]"; }));
+  sh("rm b/old/*");
+  EXPECT_EQ(writer.wait(), 0) << read_file("out");
+  expect_equal_copies();
+}
+
+TEST_F(Healing, ZeroingThatRunsOutOfRoomLeavesTheCopiesEqual) {
+  mount_ext4("brick");
+  start({1, 2});
+  write_file("a/file", random_bytes(kMiB));
+  EXPECT_THAT(run("fallocate --zero-range --length 1G a/file").err, HasSubstr("No space"));
+  sh("truncate -s 1M a/file");
+  expect_equal_copies();
+}
+
+TEST_F(Healing, AttributesThatTradeSizesFitOneBlock) {
+  mount_ext4("brick1");
+  start({1, 2});
+  const std::string large(3000, 'x');
+  sh("touch a/file; setfattr -n user.a -v 1 a/file; setfattr -n user.b -v " + large + " a/file");
+  brick(1).stop();
+  sh("setfattr -n user.b -v 1 a/file; setfattr -n user.a -v " + large + " a/file");
+  brick(1).start();
+  expect_equal_copies();
+}
+
+TEST_F(Healing, ARestoredBrickIsComparedInFull) {
+  start({1, 2});
+  write_file("a/file", "old");
+  await_empty_journals();
+  brick(1).stop();
+  sh("cp -a brick1 saved");
+  brick(1).start();
+  write_file("a/file", "new");
+  await_empty_journals();
+  brick(1).stop();
+  sh("rm -r brick1; mv saved brick1");
+  brick(1).start();
+  await_healing();
+  EXPECT_EQ(read_file("brick1/file"), "new");
 }
 
 TEST_F(Healing, ChangesThatAreRefusedHarmNoCopy) {

@@ -87,6 +87,16 @@ TEST_F(Manage, AnInterruptedCommandCanBeRunAgain) {
   EXPECT_EQ(status("[.healthy, (.bricks | length)]"), "[true,3]");
 }
 
+TEST_F(Manage, ReplacingAgainTellsAnOldBrickThatMissedIt) {
+  create_volume({1, 2});
+  brick(1).stop();
+  const std::string both = brick(1).address() + " " + add_brick("fresh", "").address();
+  sh(admin_command("volume replace-brick", both));
+  brick(1).start();
+  sh(admin_command("volume replace-brick", both));
+  EXPECT_THAT(brick(1).log(), HasSubstr("has been replaced"));
+}
+
 TEST_F(Manage, SettingsReachMountsAndBricksThatWereAway) {
   start({2, 1});
   const Mount& own = add_mount("c", "transport=rdma");

@@ -44,6 +44,13 @@ class VolumeTest : public ClusterTest {
     return fmt::format("{}/.rdmafs/objects/{:02x}/{:016x}", brick.name(), id % 256, id);
   }
 
+  /// Gives a brick that is yet to start a small disk of its own.
+  void mount_ext4(const std::string& name) {
+    sh(fmt::format("mkfs.ext4 -q -b 4096 {}.img 64M", name));
+    mount_local(fmt::format("-o loop {}.img", name), name);
+    sh(fmt::format("rmdir {}/lost+found", name));
+  }
+
   /// As if the brick's host had lost power. What its disk had not stored is not taken away.
   static void cut_power(Brick& brick) {
     brick.crash();
@@ -64,6 +71,10 @@ class ReplicaTest : public VolumeTest {
   Brick& primary(size_t group = 0) { return find(group, "primary", 0); }
   /// Of group 0.
   Brick& backup(size_t skip = 0) { return find(0, "backup", skip); }
+
+  static void await_empty_journals() {
+    EXPECT_TRUE(eventually([] { return sh("cat brick*/.rdmafs/journal.* | wc -c") == "0"; }));
+  }
 
   void expect_equal_copies() {
     await_healing();
