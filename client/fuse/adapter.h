@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "client/fuse/cached_reads.h"
 #include "client/fuse/call.h"
 #include "client/fuse/channel.h"
 #include "client/fuse/nodes.h"
@@ -20,6 +21,7 @@ struct Adapter : Immovable {
         volume(served),
         status(std::move(describe_status)),
         nodes(loop, volume),
+        cached_reads(loop),
         changed(loop),
         calls(loop, [this] { volume.locks().wake(); }) {}
 
@@ -29,6 +31,7 @@ struct Adapter : Immovable {
 
   std::unique_ptr<Channel> channel;
   Nodes nodes;
+  CachedReads cached_reads;
   std::unordered_map<uint64_t, std::shared_ptr<Listing>> listings;
   uint64_t listings_opened = 0;
 

@@ -9,7 +9,10 @@ Task<Result<>> read_file(Call& call, fuse_ino_t node, size_t size, off_t offset,
                          fuse_file_info info) {
   call.adapter.nodes.note_pages(node);
   const FileRef file = file_of(call, info);
+  std::optional<CachedReads::Read> cached;
+  if (!has(info, O_DIRECT)) cached.emplace(call.adapter.cached_reads, node, offset);
   const auto data = co_await files_of(call).read(file, offset, size);
+  if (cached && data && data->empty()) co_await cached->wait_for_those_below();
   if (data) call.reply(fuse_reply_buf, data->data(), data->size());
   co_return without_value(data);
 }

@@ -21,10 +21,10 @@ fuse_file_info describe_opening(Call& call, OpenFile& file, fuse_file_info info)
 bool needs_lookup(Call& call, fuse_ino_t number, const Inode& inode, uint32_t version_before) {
   // The name may belong to a newer file by now.
   if (inode.attributes().links == 0) return !call.adapter.calls.has_settled_on(call, inode.id());
-  // mmap and sendfile go by the size that the kernel has, valid or not, and no notice raises that.
+  // mmap and sendfile go by the size that the kernel has, valid or not, and no notice changes that.
   const Node* node = call.adapter.nodes.find(number);
   return node != nullptr && inode.data_version() != version_before &&
-         inode.attributes().size > node->told_size && !call.adapter.calls.is_last_attempt(call);
+         inode.attributes().size != node->told_size && !call.adapter.calls.is_last_attempt(call);
 }
 
 Task<Result<>> open_file(Call& call, fuse_ino_t node, fuse_file_info info) {

@@ -233,6 +233,29 @@ TEST_F(Stripes, AClientThatLostItsLockCannotReachTheObjects) {
   EXPECT_EQ(digest(read_file("c/file")), digest(std::string(5 * kMiB, 'b')));
 }
 
+TEST_F(Stripes, AFileThatAnotherClientCutEndsThere) {
+  const std::string bytes = random_bytes(5 * kMiB);
+  constexpr off_t kCut = kMiB + 300'001;
+  const Fd locked = open_file("b/file", O_RDONLY | O_CREAT);
+  for (int round = 0; round < 20; ++round) {
+    write_file("a/file", bytes);
+    ASSERT_EQ(read_file("b/file").size(), bytes.size());
+    must(truncate("a/file", kCut));
+    if (round % 2 == 0) {
+      EXPECT_EQ(digest(read_file("b/file")), digest(bytes.substr(0, kCut))) << "after an open";
+      continue;
+    }
+    must(flock(locked.get(), LOCK_SH));
+    std::string seen;
+    for (size_t size = 1; size != seen.size();) {
+      size = seen.size();
+      seen += read_at(locked, static_cast<off_t>(size), 128 * kKiB);
+    }
+    EXPECT_EQ(digest(seen), digest(bytes.substr(0, kCut))) << "after a lock";
+    must(flock(locked.get(), LOCK_UN));
+  }
+}
+
 /// Writes, cuts and removes files, and remembers what it has synced.
 class Churn {
  public:
