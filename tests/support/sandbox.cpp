@@ -94,6 +94,8 @@ void enter_sandbox() {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   if (const pid_t tests = fork_or_fail(); tests != 0) supervise(tests, signals);
   sigprocmask(SIG_UNBLOCK, &signals, nullptr);
+  // Ours may be an orphaned process group, in which the kernel hangs up on what a test has frozen.
+  require(setpgid(0, 0) == 0, "make a process group");
   // A mount that goes into the background becomes our child, so we learn how it ends.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
