@@ -1,4 +1,6 @@
 add_library(rdmafs_client STATIC
+  volume/delegation.cpp
+  volume/delegations.cpp
   volume/file_data.cpp
   volume/files.cpp
   volume/handle_pool.cpp

@@ -74,6 +74,9 @@ add_library(rdmafs_brick STATIC
   brick/maintenance.cpp
   brick/orphan_collector.cpp
   brick/replicated_store.cpp
+  brick/delegation/delegator.cpp
+  brick/delegation/grant_table.cpp
+  brick/delegation/holder.cpp
   brick/stripe/coordinator.cpp
   brick/stripe/data_groups.cpp
   brick/stripe/layout_manager.cpp
@@ -91,6 +94,7 @@ add_library(rdmafs_system STATIC
   system/credentials.cpp
   system/etcd_client.cpp
   system/etcd_gateway.cpp
+  system/fanotify_watch.cpp
   system/http_client.cpp
   system/linux_disk.cpp
   system/linux_host.cpp

@@ -43,7 +43,12 @@ Nodes::Nodes(Loop& loop, Volume& volume)
       in_kernel_(loop),
       drops_(loop) {
   nodes_[FUSE_ROOT_ID] = {.inode = volume.top(), .lookups = 1};
+  volume.delegations().on_recall([this](const Inode& inode) {
+    if (find(number_of(inode)) != nullptr) drop_attributes(number_of(inode));
+  });
 }
+
+Nodes::~Nodes() { volume_.delegations().on_recall(nullptr); }
 
 Task<> Nodes::detach() {
   session_ = nullptr;
@@ -75,7 +80,9 @@ void Nodes::forget(fuse_ino_t number, uint64_t lookups) {
   Node* node = find(number);
   if (node == nullptr || number == FUSE_ROOT_ID) return;
   node->lookups -= std::min(lookups, node->lookups);
-  if (node->lookups == 0) nodes_.erase(number);
+  if (node->lookups != 0) return;
+  volume_.delegations().give_up(node->inode->id());  // So our memory shrinks with the kernel's.
+  nodes_.erase(number);
 }
 
 Nodes::Described Nodes::describe(Inode& inode) {

@@ -46,6 +46,7 @@ class Nodes : Immovable {
   };
 
   Nodes(Loop& loop, Volume& volume);
+  ~Nodes();
 
   void attach(fuse_session* session) { session_ = session; }
 

@@ -3,6 +3,12 @@
 #include "fs/system/setup.h"
 
 namespace rdmafs::library {
+namespace {
+
+/// Less than a mount's, since the memory is the program's, and no kernel asks for it back.
+constexpr size_t kMaxDelegated = size_t{1} << 18;
+
+}  // namespace
 
 Client::Client(uv_loop_s* loop)
     : loop_(loop),
@@ -32,7 +38,7 @@ Task<Client::Outcome> Client::connect(std::string address, std::string options) 
   }
   loop_.set_copy_threads(own.copy_threads.value_or(0));  // They are those of the program's pool.
   network_.emplace(fs::Network{tcp_, *key, fs::rdma_on_demand(loop_, rdma_)});
-  volume_.emplace(loop_, *network_, client::Volume::Config{*volume, *settings});
+  volume_.emplace(loop_, *network_, client::Volume::Config{*volume, *settings, kMaxDelegated});
   const auto joined = co_await volume_->connect();
   if (!joined) co_return propagate(joined);
   connected_ = closing_.empty();

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "client/volume/handle_pool.h"
-#include "client/volume/inode.h"
+#include "client/volume/delegations.h"
 #include "fs/cluster/volume_connection.h"
 #include "net/loop/scope.h"
 
@@ -16,6 +15,7 @@ struct Context {
   fs::GroupConnection& tree;
   InodeTable& inodes;
   HandlePool& handles;
+  Delegations& delegations;
   /// For work that outlives the call that started it.
   Scope& background;
 };

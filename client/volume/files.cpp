@@ -8,6 +8,8 @@ namespace {
 /// Up to here, sending a file takes less time than asking for it a second time would.
 constexpr uint32_t kSmallFileBytes = 128 << 10;
 constexpr size_t kMaxPrefetchedBytes = size_t{32} << 20;
+/// Nearer to its limit, the brick must be asked, so that it can refuse.
+constexpr size_t kMaxOpenUnasked = fs::Open::kMaxHandlesPerClient / 4;
 
 Result<uint64_t> bytes_of(const Result<fs::Changed>& changed) {
   if (!changed) return propagate(changed);
@@ -17,19 +19,39 @@ Result<uint64_t> bytes_of(const Result<fs::Changed>& changed) {
 }  // namespace
 
 Task<Result<FileRef>> Files::open(InodeRef inode, bool writable, Prefetch prefetch) {
+  const uint64_t size = inode->attributes().size;
+  const bool fits = size > 0 && size <= kSmallFileBytes && prefetched_bytes_ < kMaxPrefetchedBytes;
+  if (!fits) prefetch = Prefetch::kNever;
+  // The brick must know of a writer, to keep its errors. Contents take a request in any case.
+  if (!writable && prefetch != Prefetch::kAlways && open_.size() < kMaxOpenUnasked) {
+    const Delegation* held = co_await context_.delegations.confirm(inode->id());
+    if (held != nullptr) {
+      inode->revalidate();
+      co_return add(context_.handles.take_unreported(inode->id()), writers_.of(inode), false);
+    }
+  }
+  co_return co_await ask_to_open(std::move(inode), writable, prefetch);
+}
+
+Task<Result<FileRef>> Files::ask_to_open(InodeRef inode, bool writable, Prefetch prefetch) {
+  Delegations& delegations = context_.delegations;
   const auto writer = writers_.of(inode);
   fs::Open::Request request{inode->id(), context_.handles.take()};
-  const uint64_t size = inode->attributes().size;
-  if (prefetch != Prefetch::kNever && writer->idle() && size <= kSmallFileBytes &&
-      prefetched_bytes_ < kMaxPrefetchedBytes) {
-    request.contents_bytes = static_cast<uint32_t>(size);
+  request.wants_delegation = delegations.are_wanted();
+  if (prefetch != Prefetch::kNever && writer->idle()) {
+    request.contents_bytes = std::min<uint64_t>(inode->attributes().size, kSmallFileBytes);
     if (prefetch == Prefetch::kIfChanged) request.cached = inode->expected_change();
   }
   const uint64_t changes = writer->changes_begun();
+  const Delegations::Ticket ticket = delegations.ticket();
   auto opened = co_await context_.tree.call<fs::Open>(request);
-  if (!opened) co_return propagate(opened);
+  if (!opened) {
+    delegations.give_up(inode->id());
+    co_return propagate(opened);
+  }
   inode->update(opened->attributes, context_.loop.now());
   inode->revalidate();
+  if (opened->delegated) delegations.accept(ticket, inode);
 
   FileRef file = add(request.handle, writer, writable);
   if (opened->attributes == inode->attributes()) {
@@ -87,7 +109,7 @@ Task<> Files::release(FileRef file) {
   if (file->writable) file->writer->set_just_created(false);
   co_await file->writer->drain();
   open_.erase(file->handle);
-  context_.handles.release(file->handle);
+  co_await context_.handles.release(file->inode().id(), file->handle);
   if (file->inode().attributes().links == 0) context_.handles.flush();
 }
 

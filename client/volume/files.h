@@ -39,7 +39,8 @@ class Files : Immovable {
   Files(const Context& context, Names& names, Writers& writers)
       : context_(context), names_(names), writers_(writers) {}
 
-  /// Always asks the brick, and revalidates the inode's data: the open half of close-to-open.
+  /// Revalidates the inode's data, by its delegation or by asking the brick: the open half of
+  /// close-to-open.
   Task<Result<FileRef>> open(InodeRef inode, bool writable, Prefetch prefetch);
   /// Likewise, as with O_TRUNC.
   Task<Result<FileRef>> open_emptied(InodeRef inode, bool writable, bool drops_set_id = false);
@@ -86,6 +87,7 @@ class Files : Immovable {
   void list_held(std::vector<fs::Reclaim::Item>& items) const;
 
  private:
+  Task<Result<FileRef>> ask_to_open(InodeRef inode, bool writable, Prefetch prefetch);
   FileRef add(fs::Handle handle, std::shared_ptr<Writer> writer, bool writable);
   Task<> release(FileRef file);
   void drop_contents(OpenFile& file);

@@ -1,18 +1,31 @@
 #pragma once
 
+#include <map>
+
 #include "fs/cluster/group_connection.h"
+#include "fs/cluster/per_file_locks.h"
 
 namespace rdmafs::client {
 
 /// Numbers the openings of files. Closed ones are released on the brick in batches, in the
-/// background.
+/// background. An opening under a delegation is *unreported*: the brick hears of it only if the
+/// file may be about to lose its name.
 class HandlePool : Immovable {
  public:
   HandlePool(Loop& loop, fs::GroupConnection& tree)
-      : tree_(tree), timer_(loop, [this] { flush(); }), releases_(loop) {}
+      : tree_(tree), reporting_(loop), timer_(loop, [this] { flush(); }), releases_(loop) {}
 
   fs::Handle take() { return ++last_; }
+  fs::Handle take_unreported(fs::FileId file);
+  /// Whether the file has such openings, or their report is under way.
+  [[nodiscard]] bool is_unreported(fs::FileId file) const;
+  /// Returns once the brick knows of every opening of the file.
+  Task<> report(fs::FileId file);
+
+  /// For a handle from take().
   void release(fs::Handle handle);
+  /// For any handle.
+  Task<> release(fs::FileId file, fs::Handle handle);
 
   /// Sends the batch now, so that a removal that follows finds the file closed.
   void flush();
@@ -22,6 +35,9 @@ class HandlePool : Immovable {
 
   fs::GroupConnection& tree_;
   fs::Handle last_ = 0;
+  /// With the binding in which each was opened. Any later one has reclaimed it.
+  std::map<std::pair<fs::FileId, fs::Handle>, uint64_t> unreported_;
+  fs::PerFileLocks reporting_;
   fs::Release::Request batch_;
   Timer timer_;
   Scope releases_;

@@ -36,6 +36,8 @@ void Inode::update_after_own_change(const fs::Attributes& attributes) {
   update(attributes, table_.loop_.now());
 }
 
+void Inode::confirm() { fetched_ = table_.loop_.now(); }
+
 void Inode::mark_gone() {
   gone_ = true;
   attributes_.links = 0;
@@ -97,7 +99,7 @@ void InodeTable::expire_all() {
   for (const auto& entry : by_id_) {
     const InodeRef inode = entry.second.lock();
     inode->attributes_.change = 0;
-    inode->fetched_ = TimePoint::min();
+    inode->expire();
   }
 }
 

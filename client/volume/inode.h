@@ -35,6 +35,10 @@ class Inode : Immovable {
   /// Likewise, from the reply to a change that this client made.
   void update_after_own_change(const fs::Attributes& attributes);
 
+  /// The attributes are known to hold still, or may no longer.
+  void confirm();
+  void expire() { fetched_ = TimePoint::min(); }
+
   /// For a file that this client removed, and that the brick no longer has.
   void mark_gone();
   [[nodiscard]] bool gone() const { return gone_; }
@@ -54,8 +58,9 @@ class Inode : Immovable {
   /// The directory in which the file was last seen.
   [[nodiscard]] FileId parent() const { return parent_; }
 
-  /// For a directory: rises whenever this client starts or finishes changing its names.
+  /// Rises whenever this client starts or finishes changing the file, and when it is recalled.
   uint32_t edits = 0;
+  uint32_t changes_under_way = 0;
 
   Unsynced unsynced;
 

@@ -2,6 +2,8 @@
 
 #include <linux/limits.h>
 
+#include <algorithm>
+
 namespace rdmafs::client {
 
 Task<Result<>> Listing::reach(size_t index) {
@@ -15,8 +17,16 @@ Task<Result<>> Listing::reach(size_t index) {
 }
 
 Task<Result<>> Listing::fetch() {
+  Delegations& delegations = context_.delegations;
+  const bool is_first = entries_.empty() && next_ == uint64_t{0};
+  if (is_first) {
+    const Delegation* held = co_await delegations.confirm(directory_->id());
+    stamp_ = delegations.stamp(*directory_);
+    if (held != nullptr && take_delegated(*held)) co_return {};
+  }
   const uint32_t edits = directory_->edits;
-  const fs::ListNames::Request request{directory_->id(), *next_};
+  const fs::ListNames::Request request{directory_->id(), *next_, delegations.are_wanted()};
+  const Delegations::Ticket ticket = delegations.ticket();
   const uint64_t asked_in = context_.tree.binding();
   const auto reply = co_await context_.tree.call<fs::ListNames>(request);
   const bool position_lost = request.position != 0 && binding_ != context_.tree.binding();
@@ -35,10 +45,35 @@ Task<Result<>> Listing::fetch() {
   batch_edits_ = edits;
   directory_->update(reply->directory, batch_time_);
   next_ = reply->next;
-  co_return take_batch(reply->payload.view());
+  const Delegation* granted = reply->delegated ? delegations.accept(ticket, directory_) : nullptr;
+  if (granted != nullptr && is_first) stamp_.serial = granted->serial();
+  auto taken = take_batch(reply->payload.view(), ticket);
+  if (taken) keep_if_whole();
+  co_return taken;
 }
 
-Result<> Listing::take_batch(std::string_view bytes) {
+// Files that are no longer delegated would each take a lookup, so for many the brick is asked.
+bool Listing::take_delegated(const Delegation& directory) {
+  auto known = directory.listing();
+  if (!known) return false;
+  const auto is_lost = [this](const Entry& entry) {
+    return context_.delegations.trusted(entry.id) == nullptr;
+  };
+  if (std::ranges::count_if(*known, is_lost) > 1 + std::ssize(*known) / 32) return false;
+  entries_ = std::move(*known);
+  next_.reset();
+  batch_time_ = context_.loop.now();
+  batch_edits_ = directory_->edits;
+  return true;
+}
+
+void Listing::keep_if_whole() {
+  if (next_ || std::ranges::count(entries_, FileId::kNone, &Entry::id) != 0) return;
+  if (Delegation* held = context_.delegations.unchanged(*directory_, stamp_))
+    held->learn_all(entries_);
+}
+
+Result<> Listing::take_batch(std::string_view bytes, Delegations::Ticket ticket) {
   batch_.clear();
   for (Decoder decoder(bytes); !decoder.done();) {
     fs::DirectoryEntry entry;
@@ -48,6 +83,8 @@ Result<> Listing::take_batch(std::string_view bytes) {
     entries_.push_back(
         {std::move(entry.name), entry.attributes.id, entry.attributes.mode & S_IFMT});
     batch_.push_back(entry.attributes);
+    if (entry.delegated)
+      context_.delegations.accept(ticket, context_.inodes.intern(entry.attributes, batch_time_));
   }
   return {};
 }
@@ -63,6 +100,13 @@ void Listing::rewind() {
 }
 
 std::optional<Listing::FreshEntry> Listing::fresh_entry(size_t index) {
+  Delegations& delegations = context_.delegations;
+  if (delegations.unchanged(*directory_, stamp_) != nullptr) {
+    if (const Delegation* held = delegations.trusted(entries_[index].id)) {
+      context_.inodes.set_name(*held->inode(), directory_->id(), entries_[index].name);
+      return FreshEntry{held->inode()};
+    }
+  }
   const size_t first = entries_.size() - batch_.size();
   if (index < first || entries_[index].id == FileId::kNone || !batch_is_fresh())
     return std::nullopt;

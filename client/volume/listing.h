@@ -13,11 +13,7 @@ namespace rdmafs::client {
 /// position survives deletes, and also a brick that comes back listing in another order.
 class Listing : Immovable {
  public:
-  struct Entry {
-    std::string name;
-    FileId id{};
-    uint32_t type = 0;
-  };
+  using Entry = ListedName;
 
   /// An entry's inode, and how long ago the brick had it under that name.
   struct FreshEntry {
@@ -46,7 +42,9 @@ class Listing : Immovable {
 
  private:
   Task<Result<>> fetch();
-  Result<> take_batch(std::string_view bytes);
+  bool take_delegated(const Delegation& directory);
+  Result<> take_batch(std::string_view bytes, Delegations::Ticket ticket);
+  void keep_if_whole();
   [[nodiscard]] bool batch_is_fresh() const;
 
   const Context& context_;
@@ -58,6 +56,8 @@ class Listing : Immovable {
   uint64_t binding_ = 0;                   // To which next_ belongs.
   std::unordered_set<std::string> known_;  // Filled only when a new binding forces a second pass.
   bool begun_ = false;
+  /// Of the directory, when the pass began.
+  Delegations::Stamp stamp_;
 
   std::vector<fs::Attributes> batch_;  // Of the last entries.
   TimePoint batch_time_;

@@ -12,15 +12,19 @@ Task<Result<>> Metadata::refresh(InodeRef inode) {
   const auto writer = writers_.find(inode->id());
   if (writer && !writer->knows_mtime()) co_await writer->drain();
   if (inode->gone() || inode->time_to_live() > Duration::zero()) co_return {};
+  const Delegation* held = co_await context_.delegations.confirm(inode->id());
+  if (held != nullptr) co_return {};
   co_return co_await reload(inode);
 }
 
 Task<Result<>> Metadata::reload(InodeRef inode) {
-  const fs::GetAttributes::Request request{inode->id()};
+  const fs::GetAttributes::Request request{inode->id(), context_.delegations.are_wanted()};
+  const Delegations::Ticket ticket = context_.delegations.ticket();
   const auto attributes = co_await context_.tree.call<fs::GetAttributes>(request);
   if (!attributes) co_return propagate(attributes);
   inode->update(*attributes, context_.loop.now());
   inode->revalidate();
+  if (attributes->delegated) context_.delegations.accept(ticket, inode);
   co_return {};
 }
 
@@ -42,27 +46,45 @@ Task<Result<>> Metadata::sync(InodeRef inode) {
   co_return co_await writer->sync(&cursor, false);
 }
 
+template <class Rpc>
+Task<Result<Buffer>> Metadata::read_value(InodeRef inode, std::string key,
+                                          typename Rpc::Request request) {
+  Delegations& delegations = context_.delegations;
+  const Delegation* held = co_await delegations.confirm(inode->id());
+  if (const auto* known = held != nullptr ? held->find_value(key) : nullptr) co_return *known;
+  const Delegations::Stamp stamp = delegations.stamp(*inode);
+  const auto reply = co_await context_.tree.call<Rpc>(std::move(request));
+  auto value = reply ? Result<Buffer>(reply->payload) : propagate(reply);
+  if (Delegation* still = delegations.unchanged(*inode, stamp)) still->learn_value(key, value);
+  co_return value;
+}
+
 Task<Result<std::string>> Metadata::read_link(InodeRef inode) {
   const fs::ReadLink::Request request{inode->id()};
-  const auto target = co_await context_.tree.call<fs::ReadLink>(request);
+  const std::string key = "target";
+  const auto target = co_await read_value<fs::ReadLink>(inode, key, request);
   if (!target) co_return propagate(target);
-  co_return std::string(target->payload.view());
+  co_return std::string(target->view());
 }
 
 Task<Result<Buffer>> Metadata::get_xattr(InodeRef inode, std::optional<std::string> name) {
   // The kernel asks for the capabilities before every write, only in order to clear them, and the
   // brick's kernel does that as well. So for those, even old attributes will do.
   const uint8_t wanted = name ? fs::xattr_kind(*name) : UINT8_MAX;
-  const bool known = inode->time_to_live() > Duration::zero() || wanted == fs::kCapability;
+  bool known = inode->time_to_live() > Duration::zero() || wanted == fs::kCapability;
+  if (!known) {
+    const Delegation* held = co_await context_.delegations.confirm(inode->id());
+    known = held != nullptr;
+  }
   if (inode->gone() || (known && (inode->attributes().xattr_kinds & wanted) == 0)) {
     co_return name ? Result<Buffer>(fail(ENODATA)) : Buffer();
   }
+  const std::string key = name ? "xattr " + *name : "xattrs";
   const fs::GetXattr::Request request{inode->id(), std::move(name)};
-  auto value = co_await context_.tree.call<fs::GetXattr>(request);
+  auto value = co_await read_value<fs::GetXattr>(inode, key, request);
   // The kernel takes any other errno for an ACL as a refusal, and a brick of release 1 gives this.
   if (value.code() == EOPNOTSUPP && wanted < fs::kOtherXattr) co_return fail(ENODATA);
-  if (!value) co_return propagate(value);
-  co_return std::move(value->payload);
+  co_return value;
 }
 
 Task<Result<>> Metadata::set_xattr(InodeRef inode, std::string name, Buffer value,

@@ -45,6 +45,10 @@ class Metadata : Immovable {
   Task<Result<fs::GetSpace::Reply>> space();
 
  private:
+  /// Asks, unless the file's delegation has the answer under `key`.
+  template <class Rpc>
+  Task<Result<Buffer>> read_value(InodeRef inode, std::string key, typename Rpc::Request request);
+
   const Context& context_;
   Writers& writers_;
 };

@@ -1,21 +1,21 @@
 #include "client/volume/names.h"
 
 #include <linux/limits.h>
+
+#include "client/volume/listing.h"
 #include "net/base/rare.h"
 
 namespace rdmafs::client {
 namespace {
 
-/// Marks a directory as edited at both ends of a change, so that a listing that overlaps the change
-/// in any way can tell.
-class Editing : Immovable {
- public:
-  explicit Editing(Inode& directory) : directory_(directory) { ++directory_.edits; }
-  ~Editing() { ++directory_.edits; }
+using OwnChange = Delegations::OwnChange;
 
- private:
-  Inode& directory_;
-};
+/// A listing answers for all names, absent ones too. It is fetched once lookups have cost about as
+/// much, unless the directory is so large that the caller would notice the wait.
+bool is_worth_listing(const fs::Attributes& directory, uint32_t misses) {
+  constexpr uint64_t kLargestBytes = 256 << 10;
+  return directory.size <= kLargestBytes && misses == std::max<uint64_t>(4, directory.size >> 10);
+}
 
 bool too_long(const std::string& name) { return name.size() > NAME_MAX; }
 
@@ -23,19 +23,45 @@ bool too_long(const std::string& name) { return name.size() > NAME_MAX; }
 
 Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle handle) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
-  const fs::Lookup::Request request{{parent->id(), name}, handle};
+  Delegations& delegations = context_.delegations;
+  const fs::Lookup::Request request{{parent->id(), name}, handle, delegations.are_wanted()};
+  const Delegations::Ticket ticket = delegations.ticket();
+  const Delegations::Stamp stamp = delegations.stamp(*parent);
   const auto found = co_await context_.tree.call<fs::Lookup>(request);
+  Delegation* directory = delegations.unchanged(*parent, stamp);
+  if (directory != nullptr && (found || found.code() == ENOENT))
+    directory->learn(name, found ? found->id : FileId::kNone);
   if (!found) {
     context_.inodes.forget_name(parent->id(), name);
     co_return propagate(found);
   }
   InodeRef inode = context_.inodes.intern(*found, context_.loop.now());
   context_.inodes.set_name(*inode, parent->id(), name);
+  if (found->delegated) delegations.accept(ticket, inode);
   co_return inode;
 }
 
+std::optional<Result<InodeRef>> Names::find_delegated(const Inode& parent,
+                                                      const std::string& name) {
+  const Delegation* directory = context_.delegations.trusted(parent.id());
+  const auto id = directory != nullptr ? directory->find(name) : std::nullopt;
+  if (id == FileId::kNone) return Result<InodeRef>(fail(ENOENT));
+  const Delegation* file = id ? context_.delegations.trusted(*id) : nullptr;
+  if (file == nullptr) return std::nullopt;
+  context_.inodes.set_name(*file->inode(), parent.id(), name);
+  return Result<InodeRef>(file->inode());
+}
+
 Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
-  return ask(std::move(parent), std::move(name), 0);
+  if (too_long(name)) co_return fail(ENAMETOOLONG);
+  Delegation* directory = co_await context_.delegations.confirm(parent->id());
+  if (directory != nullptr && !directory->find(name) &&
+      is_worth_listing(parent->attributes(), directory->count_miss())) {
+    Listing listing(context_, parent);
+    [[maybe_unused]] const auto listed = co_await listing.reach(SIZE_MAX);
+  }
+  if (auto known = find_delegated(*parent, name)) co_return std::move(*known);
+  co_return co_await ask(std::move(parent), std::move(name), 0);
 }
 
 Task<Result<InodeRef>> Names::lookup_and_hold(InodeRef parent, std::string name) {
@@ -72,7 +98,8 @@ Task<Result<FileId>> Names::take_id() {
 Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile file,
                                      fs::Handle handle) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
-  const Editing editing(*parent);
+  Delegations& delegations = context_.delegations;
+  OwnChange editing(delegations, parent);
   fs::Create::Request request{.name = {parent->id(), name},
                               .mode = file.mode,
                               .umask = file.umask,
@@ -80,13 +107,15 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
                               .gid = file.gid,
                               .device = file.device,
                               .handle = handle,
-                              .payload = Buffer::copy_of(file.link_target)};
+                              .payload = Buffer::copy_of(file.link_target),
+                              .wants_delegation = delegations.are_wanted()};
   while (true) {
     const auto id = co_await take_id();
     if (!id) co_return propagate(id);
     request.file = *id;
     const auto sent_under =
         context_.tree.is_up() ? std::optional(context_.tree.verifier()) : std::nullopt;
+    const Delegations::Ticket ticket = delegations.ticket();
     const auto made = co_await context_.tree.call<fs::Create>(request);
     // A power cut can keep the name and take its id. After another restart, the brick cannot tell.
     if (made.code() == EEXIST && sent_under && sent_under != context_.tree.verifier())
@@ -100,13 +129,19 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
     note_edited(*parent, made->parent);
     InodeRef inode = context_.inodes.intern(made->file, context_.loop.now());
     context_.inodes.set_name(*inode, parent->id(), name);
+    editing.succeeded(name, inode->id());
+    // Another call of this client may have found the new directory already, and used it.
+    const bool is_empty = S_ISDIR(file.mode) && inode->edits == 0;
+    Delegation* held = made->delegated ? delegations.accept(ticket, inode) : nullptr;
+    if (held != nullptr && is_empty) held->learn_all({});
     co_return inode;
   }
 }
 
 Task<Result<>> Names::link(InodeRef file, InodeRef parent, std::string name) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
-  const Editing editing(*parent);
+  OwnChange editing(context_.delegations, parent);
+  OwnChange linking(context_.delegations, file);
   co_await writers_.drain(file->id());
   const fs::HardLink::Request request{file->id(), {parent->id(), name}};
   const auto linked = co_await context_.tree.call<fs::HardLink>(request);
@@ -114,6 +149,8 @@ Task<Result<>> Names::link(InodeRef file, InodeRef parent, std::string name) {
   note_edited(*parent, linked->parent);
   file->update_after_own_change(linked->file);
   context_.inodes.set_name(*file, parent->id(), name);
+  editing.succeeded(name, file->id());
+  linking.succeeded();
   co_return {};
 }
 
@@ -134,9 +171,11 @@ void Names::note_unlinked(const fs::Attributes& left) {
 }
 
 Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) {
-  const Editing editing(*parent);
   const auto file = co_await last_seen(parent, name);
   if (!file) co_return propagate(file);
+  OwnChange editing(context_.delegations, parent);
+  OwnChange unlinking(context_.delegations, *file);
+  co_await context_.handles.report((*file)->id());
   context_.handles.flush();
   const fs::Remove::Request request{
       {parent->id(), name}, (*file)->id(), directory, (*file)->attributes().links};
@@ -145,36 +184,61 @@ Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) 
   if (!removed) co_return propagate(removed);
   note_edited(*parent, removed->parent);
   note_unlinked(removed->file);
+  editing.succeeded(name, FileId::kNone);
+  unlinking.succeeded();
   co_return {};
 }
 
 Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_parent,
                              std::string new_name, fs::Rename::Mode mode) {
   if (too_long(new_name)) co_return fail(ENAMETOOLONG);
-  const Editing editing_from(*parent);
-  const Editing editing_to(*new_parent);
   const auto file = co_await last_seen(parent, name);
   if (!file) co_return propagate(file);
+  Delegations& delegations = context_.delegations;
+  OwnChange editing_from(delegations, parent);
+  std::optional<OwnChange> editing_to;
+  if (new_parent != parent) editing_to.emplace(delegations, new_parent);
+  OwnChange moving(delegations, *file);
+  const InodeRef replaced = context_.inodes.find(new_parent->id(), new_name);
+  std::optional<OwnChange> replacing;  // It never succeeds: the file is not worth keeping.
+  if (replaced) {
+    replacing.emplace(delegations, replaced);
+    co_await context_.handles.report(replaced->id());
+  }
   // Whoever finds the file under its new name must find what was written to it, too.
   co_await writers_.drain((*file)->id());
   context_.handles.flush();
 
-  const fs::Rename::Request request{
+  fs::Rename::Request request{
       {parent->id(), name}, {new_parent->id(), new_name}, (*file)->id(), mode};
+  if (replaced) request.replaced = replaced->id();
   const auto renamed = co_await context_.tree.call<fs::Rename>(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!renamed) co_return propagate(renamed);
-  note_edited(*parent, renamed->from_parent);
-  if (new_parent != parent) note_edited(*new_parent, renamed->to_parent);
-  (*file)->update_after_own_change(renamed->file);
-  context_.inodes.set_name(**file, new_parent->id(), new_name);
-  if (!renamed->other) co_return {};
-  note_unlinked(*renamed->other);
-  const InodeRef other = context_.inodes.find(renamed->other->id);
-  if (other && mode == fs::Rename::Mode::kExchange) {
-    context_.inodes.set_name(*other, parent->id(), name);
-  }
+  note_renamed(*parent, *new_parent, **file, request, *renamed);
+
+  // In an exchange, and between two names of one file, the old name stays. Those are rare enough to
+  // give the delegations up.
+  if (mode == fs::Rename::Mode::kExchange ||
+      (renamed->other && renamed->other->id == request.expected))
+    co_return {};
+  moving.succeeded();
+  editing_from.succeeded(name, FileId::kNone);
+  (editing_to ? *editing_to : editing_from).succeeded(new_name, request.expected);
   co_return {};
+}
+
+void Names::note_renamed(Inode& parent, Inode& new_parent, Inode& file,
+                         const fs::Rename::Request& request, const fs::Rename::Reply& reply) {
+  note_edited(parent, reply.from_parent);
+  if (&new_parent != &parent) note_edited(new_parent, reply.to_parent);
+  file.update_after_own_change(reply.file);
+  context_.inodes.set_name(file, new_parent.id(), request.to.text);
+  if (!reply.other) return;
+  note_unlinked(*reply.other);
+  const InodeRef other = context_.inodes.find(reply.other->id);
+  if (other && request.mode == fs::Rename::Mode::kExchange)
+    context_.inodes.set_name(*other, parent.id(), request.from.text);
 }
 
 }  // namespace rdmafs::client

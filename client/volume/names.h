@@ -18,8 +18,8 @@ struct NewFile {
   std::string link_target;
 };
 
-/// The operations on a volume's names. Each asks the brick, and keeps the inodes up to date from
-/// the reply.
+/// The operations on a volume's names. Each asks the brick, unless it is a lookup that delegations
+/// answer, and keeps the inodes and the delegations up to date from the reply.
 class Names : Immovable {
  public:
   Names(const Context& context, Writers& writers)
@@ -44,10 +44,13 @@ class Names : Immovable {
 
  private:
   Task<Result<InodeRef>> ask(InodeRef parent, std::string name, fs::Handle handle);
+  std::optional<Result<InodeRef>> find_delegated(const Inode& parent, const std::string& name);
   Task<Result<InodeRef>> last_seen(InodeRef parent, std::string name);
   Task<> release_later(fs::Handle handle);
   Task<Result<FileId>> take_id();
   void note_edited(Inode& directory, const fs::Attributes& now);
+  void note_renamed(Inode& parent, Inode& new_parent, Inode& file,
+                    const fs::Rename::Request& request, const fs::Rename::Reply& reply);
   void note_unlinked(const fs::Attributes& left);
 
   const Context& context_;

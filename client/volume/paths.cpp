@@ -30,6 +30,12 @@ std::string take_name(std::string& path) {
 
 Task<Result<Paths::Place>> Paths::walk(std::string path, bool follow_last) {
   std::vector<InodeRef> trail{volume_.top()};
+  // No lookup leads to the top, so only this can bring its delegation.
+  if (volume_.delegations().are_wanted() &&
+      volume_.options().attribute_timeout > Duration::zero()) {
+    const auto fresh = co_await volume_.metadata().refresh(volume_.top());
+    if (!fresh) co_return propagate(fresh);
+  }
   for (int links = 0;;) {
     const std::string name = take_name(path);
     if (name.empty()) co_return Place{trail.back(), "", trail.back()};

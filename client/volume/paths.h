@@ -5,7 +5,7 @@
 namespace rdmafs::client {
 
 /// Operations by path, for a user of a Volume that has no kernel to walk paths for it. Each step
-/// asks the brick. A path cannot leave the volume's top, and an absolute link gives EXDEV.
+/// is a lookup. A path cannot leave the volume's top, and an absolute link gives EXDEV.
 class Paths {
  public:
   explicit Paths(Volume& volume) : volume_(volume) {}

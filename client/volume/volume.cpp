@@ -22,10 +22,12 @@ Volume::Volume(Loop& loop, const fs::Network& network, Config config)
               {.volume = config_.address.name,
                .settings = config_.settings,
                .restore = [this] { return restore(); },
-               .notice = [this](const Frame& frame) { locks_.handle_notice(frame); },
+               .notice = [this](const Frame& frame) { handle_notice(frame); },
                .redefined = [this] { take_options(); }}),
       handles_(loop, bricks_.tree()),
-      context_{loop, bricks_.options(), bricks_, bricks_.tree(), inodes_, handles_, background_},
+      delegations_(loop, bricks_.options(), bricks_.tree(), handles_, config_.max_delegated),
+      context_{loop,    bricks_.options(), bricks_,      bricks_.tree(),
+               inodes_, handles_,          delegations_, background_},
       writers_(context_),
       names_(context_, writers_),
       metadata_(context_, writers_),
@@ -56,6 +58,11 @@ void Volume::take_options() {
   if (changed_) changed_();
 }
 
+void Volume::handle_notice(const Frame& frame) {
+  locks_.handle_notice(frame);
+  delegations_.handle_notice(frame);
+}
+
 std::vector<Volume::BrickStatus> Volume::status() const {
   std::vector<BrickStatus> all;
   for (const fs::Member& member : bricks_.definition().bricks()) {
@@ -68,10 +75,12 @@ std::vector<Volume::BrickStatus> Volume::status() const {
 }
 
 Task<Result<>> Volume::find_top() {
-  const fs::GetAttributes::Request request{FileId::kRoot};
+  const fs::GetAttributes::Request request{FileId::kRoot, delegations_.are_wanted()};
+  const Delegations::Ticket ticket = delegations_.ticket();
   const auto root = co_await bricks_.tree().call<fs::GetAttributes>(request);
   if (!root) co_return propagate(root, "cannot read the volume's top directory");
   InodeRef top = inodes_.intern(*root, context_.loop.now());
+  if (root->delegated) delegations_.accept(ticket, top);
   for (const std::string& name : config_.address.subdirectory) {
     auto next = co_await names_.lookup(top, name);
     if (next && !S_ISDIR((*next)->attributes().mode)) next = fail(ENOTDIR);
@@ -87,6 +96,7 @@ Task<Result<>> Volume::find_top() {
 }
 
 Task<uint64_t> Volume::restore() {
+  delegations_.follow_binding();
   inodes_.expire_all();
   const auto kept = co_await reclaim();
   if (kept.code() != ENOLCK) co_return kept ? kept->reply_cache_id : 0;

@@ -20,6 +20,8 @@ class Volume : Immovable {
     fs::VolumeAddress address;
     /// The client's own, which override the volume's.
     std::vector<fs::Setting> settings;
+    /// How many delegated files and names it remembers, at about 300 bytes each.
+    size_t max_delegated = size_t{1} << 21;
   };
 
   struct BrickStatus {
@@ -45,6 +47,7 @@ class Volume : Immovable {
   Files& files() { return files_; }
   Locks& locks() { return locks_; }
   Lister& lister() { return lister_; }
+  Delegations& delegations() { return delegations_; }
 
   /// Memory for data that is to be written, which may then travel without a copy.
   Buffer allocate(size_t size) { return bricks_.tree().allocate(size); }
@@ -64,6 +67,7 @@ class Volume : Immovable {
  private:
   Task<Result<>> find_top();
   void take_options();
+  void handle_notice(const Frame& frame);
   Task<uint64_t> restore();
   Task<Result<fs::Reclaim::Reply>> reclaim();
 
@@ -72,6 +76,7 @@ class Volume : Immovable {
   InodeTable inodes_;
   fs::VolumeConnection bricks_;
   HandlePool handles_;
+  Delegations delegations_;
   const Context context_;
   Writers writers_;
   Names names_;

@@ -97,6 +97,7 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   template <class Rpc>
   Task<Result<fs::Changed>> send(uint64_t fence, Range range, typename Rpc::Request request) {
     ++changes_begun_;
+    Delegations::OwnChange own(context_.delegations, inode_);
     RangeLock::Guard guard(ordering_, range);
     co_await guard.wait();
     if constexpr (std::is_same_v<Rpc, fs::Append>) {
@@ -110,6 +111,7 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
     auto changed = co_await sending;
     if constexpr (std::is_same_v<Rpc, fs::SetAttributes>) data_.forget();
     note_outcome(changed, empties);
+    if (changed) own.succeeded();
     co_return changed;
   }
 

@@ -37,6 +37,7 @@ Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> stor
 
 Task<> Brick::leave() {
   if (replica_) co_await replica_->leave();
+  if (service_) co_await recall_delegations();
   leaving_ = true;
   peers_.clear();
   if (service_) service_->stop_waiting();
@@ -92,7 +93,8 @@ Result<> Brick::take_place() {
     const Replica::Hooks hooks{
         .serving = {
             .begin = [this](Term term, auto primary) { begin_serving(term, std::move(primary)); },
-            .end = [this] { end_serving(); }},
+            .end = [this] { end_serving(); },
+            .recall = [this] { return recall_delegations(); }},
         .applied = [this] { maintenance_.nudge(); }};
     auto replica =
         Replica::open(loop_, *store_, seams_.network, seams_.open_etcd_key, options_, hooks);
@@ -109,10 +111,17 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
   const auto clients = store_->clients.list();
   if (!clients)
     loop_.log().error("cannot read {}; clients lose their locks", clients.error().text());
-  const FileService::Parts parts{
-      loop_, *store_, maintenance_, seams_.network, options_.lease_timeout, [this] { review(); }};
-  service_ = std::make_shared<FileService>(parts, term, std::move(replication),
-                                           clients.value_or(std::set<Token>()));
+  const FileService::Parts parts{loop_,
+                                 *store_,
+                                 maintenance_,
+                                 seams_.network,
+                                 seams_.watch_outside,
+                                 options_.lease_timeout,
+                                 periods_end_,
+                                 [this] { review(); }};
+  const ClientRegistry::Known known{clients.value_or(std::set<Token>()),
+                                    clients && !store_->superblock->is_copy()};
+  service_ = std::make_shared<FileService>(parts, term, std::move(replication), known);
   announce();
 }
 
@@ -122,6 +131,10 @@ void Brick::end_serving() {
   announce();
   service->close();
   farewells_.spawn(service->say_goodbye());
+}
+
+Task<> Brick::recall_delegations() {
+  return service_ ? service_->recall_delegations() : sleep_for(loop_, periods_end_ - loop_.now());
 }
 
 // While a mirror that has lost nothing is about to take over, clients must not hear of a loss.
@@ -170,6 +183,10 @@ Result<std::string> Brick::greet(const Join& join) {
 void Brick::attached(Peer& peer) {
   if (!leaving_ && std::ranges::count(peers_, &peer) == 0) peers_.push_back(&peer);
   peer.notify(notice_frame(news_));
+}
+
+void Brick::notice(Peer& peer, const Frame& frame) {
+  if (service_) service_->handle_notice(peer, frame);
 }
 
 Task<> Brick::depart(Peer& peer) {

@@ -20,6 +20,7 @@ class Brick final : public Service {
     Host& host;
     const Network& network;
     OpenEtcdKey open_etcd_key;
+    WatchOutside watch_outside;
   };
   struct Config {
     std::string directory;
@@ -51,6 +52,7 @@ class Brick final : public Service {
 
   Result<std::string> greet(const Join& join) override;
   void attached(Peer& peer) override;
+  void notice(Peer& peer, const Frame& frame) override;
   Task<Result<Packed>> serve(Peer& peer, PackedRequest request) override;
   [[nodiscard]] bool is_repeatable(uint16_t rpc) const override;
   Task<> depart(Peer& peer) override;
@@ -71,6 +73,7 @@ class Brick final : public Service {
   Result<> take_place();
   void begin_serving(Term term, std::shared_ptr<Replication> replication);
   void end_serving();
+  Task<> recall_delegations();
   void announce();
   [[nodiscard]] Greeting greeting() const;
 
@@ -86,6 +89,8 @@ class Brick final : public Service {
   Options options_;
   std::string trouble_;
 
+  /// See Delegator::Config. The last run may have renewed a period just before it ended.
+  TimePoint periods_end_ = loop_.now() + with_drift(kDelegationPeriod);
   std::unique_ptr<Replica> replica_;
   std::shared_ptr<FileService> service_;
 

@@ -2,11 +2,12 @@
 
 namespace rdmafs::fs {
 
-ClientRegistry::ClientRegistry(ReplicatedStore& store, const std::set<Token>& known)
+ClientRegistry::ClientRegistry(ReplicatedStore& store, const Known& known)
     : store_(store),
       loop_(store.loop()),
-      recorded_(known),
-      awaited_(known),
+      recorded_(known.clients),
+      awaited_(known.clients),
+      knows_all_(known.is_complete),
       removing_absent_(loop_),
       changed_(loop_) {}
 
@@ -22,6 +23,7 @@ Task<> ClientRegistry::hold_grace(Duration lease) {
     loop_.log().warn("{} clients did not come back in time; freeing what they held",
                      awaited_.size());
   }
+  knows_all_ &= awaited_.empty();
   const std::set<Token> absent = std::exchange(awaited_, {});
   bool all_removed = true;
   RangeLock::Guard guard(removing_absent_);
@@ -44,7 +46,10 @@ Task<Result<>> ClientRegistry::add(Token client) {
   recorded_.insert(client);
   const AddClient::Request request{client, loop_.random() | 1};
   const auto added = co_await store_.change<AddClient>(request);
-  if (added) unrecorded_.erase(client);
+  if (added) {
+    added_.insert(client);
+    unrecorded_.erase(client);
+  }
   if (added || added.is(kNotServing)) co_return without_value(added);
   if (unrecorded_.insert(client).second)
     loop_.log().warn("cannot add to .rdmafs/clients: {}", added.error().text());
@@ -64,6 +69,7 @@ Task<Result<>> ClientRegistry::ensure_recorded(Token client) {
 // them.
 Task<Result<>> ClientRegistry::remove(Token client) {
   stop_awaiting(client);
+  added_.erase(client);
   const RemoveClient::Request request{client};
   for (bool again = false; recorded_.contains(client); again = true) {
     const auto removed = co_await store_.change<RemoveClient>(request);

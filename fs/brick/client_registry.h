@@ -13,12 +13,25 @@ namespace rdmafs::fs {
 /// clients' lease and far longer than the primary's.
 class ClientRegistry : Immovable {
  public:
-  /// `known` are the clients in the stored list.
-  ClientRegistry(ReplicatedStore& store, const std::set<Token>& known);
+  /// The clients in the stored list.
+  struct Known {
+    std::set<Token> clients;
+    /// Not so if the list was unreadable, or has been restored from a backup.
+    bool is_complete = true;
+  };
+
+  ClientRegistry(ReplicatedStore& store, const Known& known);
 
   /// Returns when the grace period is over.
   Task<> hold_grace(Duration lease);
   [[nodiscard]] bool in_grace() const { return in_grace_; }
+
+  /// Whether every client of the last term or run has reclaimed what it held.
+  [[nodiscard]] bool are_all_back() const { return knows_all_ && awaited_.empty(); }
+  /// Notified when one has.
+  Condition& changed() { return changed_; }
+  /// Whether the client has reclaimed, and will be waited for after the next restart.
+  [[nodiscard]] bool is_on_record(const Token& client) const { return added_.contains(client); }
 
   /// Whether nobody else can have been given this client's locks since it held them.
   [[nodiscard]] bool may_reclaim(const Token& client) const { return awaited_.contains(client); }
@@ -39,8 +52,10 @@ class ClientRegistry : Immovable {
   Loop& loop_;
   std::set<Token> recorded_;
   std::set<Token> awaited_;
-  /// Those whose records could not be written.
+  /// Those whose records have been written in this term, and those whose could not be.
+  std::set<Token> added_;
   std::set<Token> unrecorded_;
+  bool knows_all_;
   bool in_grace_ = true;
   RangeLock removing_absent_;
   Condition changed_;

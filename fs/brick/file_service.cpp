@@ -7,11 +7,13 @@ namespace {
 /// A definition's version is its primary's term, and a count below that. So two primaries never
 /// give out the same one, and the later primary's is higher.
 constexpr unsigned kVersionCountBits = 24;
+/// How often a request follows a name that keeps changing hands.
+constexpr int kChases = 100;
 
 }  // namespace
 
 FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replication> replication,
-                         const std::set<Token>& known_clients)
+                         const ClientRegistry::Known& known_clients)
     : maintenance_(parts.maintenance),
       network_(parts.network),
       redefined_(parts.redefined),
@@ -21,11 +23,15 @@ FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replicat
       collector_(store_, [this] { return stripes_for(); }),
       handles_(parts.store, collector_.deleting(),
                [this](FileId file) { collector_.consider(file); }),
+      delegator_(store_, clients_, handles_, {term, parts.lease, parts.periods_end}),
       object_locks_(parts.loop),
       redefining_(parts.loop),
       background_(parts.loop) {
   follow_definition();
   background_.spawn(hold_grace(parts.lease));
+  const BrickDirectory& directory = *parts.store.directory;
+  if (!store_.is_replicated() && directory.definition()->group_of(directory.id()) == 0)
+    delegator_.watch(parts.watch_outside);
 }
 
 void FileService::follow_definition() {
@@ -43,7 +49,13 @@ Stripes* FileService::stripes_for(FileId file) {
   return coordinator_ ? &coordinator_->stripes() : nullptr;
 }
 
+Task<> FileService::recall_delegations() {
+  const auto self = shared_from_this();
+  co_await delegator_.recall_all();
+}
+
 void FileService::stop_waiting() {
+  delegator_.mute();
   collector_.close();
   if (coordinator_) coordinator_->close();
 }
@@ -51,6 +63,7 @@ void FileService::stop_waiting() {
 void FileService::close() {
   closed_ = true;
   background_.cancel();
+  delegator_.close();
   stop_waiting();
 }
 
@@ -72,6 +85,7 @@ Task<> FileService::hold_grace(Duration lease) {
 
 Task<> FileService::depart(Peer& peer) {
   const auto self = shared_from_this();
+  delegator_.drop(peer);
   [[maybe_unused]] const auto revoked = co_await revoke_locks(peer);
   handles_.drop(peer);
   maintenance_.nudge();
@@ -156,16 +170,22 @@ Task<Result<Lock::Reply>> FileService::handle(Lock, const Caller& caller, Lock::
   co_return reply;
 }
 
-Task<Result<Lookup::Reply>> FileService::handle(Lookup, const Caller& caller,
-                                                Lookup::Request request) {
-  constexpr int kAttempts = 100;
+Task<Result<Described>> FileService::handle(GetAttributes, const Caller& /*caller*/,
+                                            GetAttributes::Request request) {
+  const auto found = co_await store_.read(request);
+  if (!found) co_return propagate(found);
+  co_return Described{*found};
+}
+
+Task<Result<Described>> FileService::handle(Lookup, const Caller& caller, Lookup::Request request) {
   for (int attempt = 1;; ++attempt) {
-    auto found = co_await store_.read(request);
-    if (!found || request.handle == 0) co_return found;
+    const auto found = co_await store_.read(request);
+    if (!found) co_return propagate(found);
+    if (request.handle == 0) co_return Described{*found};
     auto opening = handle(Open(), caller, Open::Request{found->id, request.handle});
     const auto opened = co_await opening;
-    if (opened) co_return found;
-    if (opened.code() != ESTALE || attempt == kAttempts) co_return propagate(opened);
+    if (opened) co_return Described{*found};
+    if (opened.code() != ESTALE || attempt == kChases) co_return propagate(opened);
   }
 }
 
@@ -183,16 +203,36 @@ Task<Result<Remove::Reply>> FileService::handle(Remove, const Caller& caller,
                                                 Remove::Request request) {
   request.orphan_policy = OrphanPolicy::kIfNeeded;
   auto reply = co_await store_.change<Remove>(std::move(request), caller.origin);
-  if (reply) collector_.consider(reply->file.id);
+  if (reply) note_unlinked(caller.peer, reply->file);
   co_return reply;
 }
 
 Task<Result<Rename::Reply>> FileService::handle(Rename, const Caller& caller,
                                                 Rename::Request request) {
   request.orphan_policy = OrphanPolicy::kIfNeeded;
-  auto reply = co_await store_.change<Rename>(std::move(request), caller.origin);
-  if (reply && reply->other) collector_.consider(reply->other->id);
-  co_return reply;
+  request.replaced = request.replaced.value_or(FileId::kNone);
+  std::optional<Delegator::Change> replacing;
+  for (int attempt = 0; attempt < kChases; ++attempt) {
+    auto reply = co_await store_.change<Rename>(request, caller.origin);
+    if (reply && reply->other) note_unlinked(caller.peer, *reply->other);
+    if (!reply.is(kOtherTarget)) co_return reply;
+
+    const Lookup::Request lookup{request.to};
+    const auto target = co_await store_.read(lookup);
+    if (!target && target.code() != ENOENT) co_return propagate(target);
+    const FileId found = target ? target->id : FileId::kNone;
+    request.replaced = found;
+    // The caller did not foresee this, so it is recalled from the caller too.
+    replacing.emplace(delegator_, nullptr, items_of_files({found}));
+    const auto recalled = co_await replacing->wait();
+    if (!recalled) co_return propagate(recalled);
+  }
+  co_return fail(kGroupAway);  // The client then asks again.
+}
+
+void FileService::note_unlinked(const Peer& peer, const Attributes& left) {
+  delegator_.note_unlinked(peer, left);
+  collector_.consider(left.id);
 }
 
 // ---- Contents

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "fs/brick/client_registry.h"
+#include "fs/brick/delegation/delegator.h"
 #include "fs/brick/handle_table.h"
 #include "fs/brick/lock_table.h"
 #include "fs/brick/maintenance.h"
@@ -12,7 +13,7 @@
 namespace rdmafs::fs {
 
 /// Serves a group's files to clients, for one term. Their open files and locks are kept here, in
-/// memory, and they reclaim them from the next service.
+/// memory, and they reclaim them from the next service. Their delegations end with it.
 class FileService : public std::enable_shared_from_this<FileService>, Immovable {
  public:
   struct Parts {
@@ -20,8 +21,11 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     Store& store;
     Maintenance& maintenance;
     const Network& network;
+    const WatchOutside& watch_outside;
     /// How long the grace period waits for clients.
     Duration lease;
+    /// See Delegator::Config.
+    TimePoint& periods_end;
     /// Called when a Redefine has changed the store's definition.
     std::function<void()> redefined;
   };
@@ -37,12 +41,14 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
 
   /// A brick without mirrors has no replication, and term 0.
   FileService(const Parts& parts, Term term, std::shared_ptr<Replication> replication,
-              const std::set<Token>& known_clients);
+              const ClientRegistry::Known& known_clients);
 
   [[nodiscard]] Term term() const { return term_; }
   /// Takes up the store's definition.
   void follow_definition();
-  /// Requests no longer wait for other groups.
+  /// See Delegator::recall_all().
+  Task<> recall_delegations();
+  /// Requests no longer wait for other groups, and clients are sent no more notices.
   void stop_waiting();
   /// Also ends the work in the background. Requests that are running keep the service until they
   /// end.
@@ -53,18 +59,53 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   /// Runs a request that goes To::kServingBrick. `caller` must outlive the task.
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> serve(const Caller& caller, typename Rpc::Request request) {
-    if constexpr (requires { request.drops_set_id; }) {
-      return handle_write(Rpc(), caller, std::move(request));
+    if constexpr (kIsChange<Rpc>) {
+      return recall_and_change<Rpc>(caller, std::move(request));
+    } else if constexpr (requires { request.wants_delegation; }) {
+      return read_and_grant<Rpc>(caller, std::move(request));
     } else {
       return handle(Rpc(), caller, std::move(request));
     }
   }
+  void handle_notice(Peer& peer, const Frame& frame) { delegator_.handle_notice(peer, frame); }
   /// Call after each request.
   void note_served() { maintenance_.nudge(); }
   /// Frees all that a client held.
   Task<> depart(Peer& peer);
 
  private:
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> recall_and_change(const Caller& caller,
+                                                      typename Rpc::Request request) {
+    FileId removed = FileId::kNone;
+    if constexpr (std::is_same_v<Rpc, Remove>) removed = request.expected;
+    Delegator::Change change(delegator_, &caller.peer, foreseen_items(request), removed);
+    if (!change.may_run()) {
+      const auto recalled = co_await change.wait();
+      if (!recalled) co_return propagate(recalled);
+    }
+    if constexpr (requires { request.drops_set_id; }) {
+      co_return co_await handle_write(Rpc(), caller, std::move(request));
+    } else if constexpr (requires { request.wants_delegation; }) {
+      auto reply = co_await handle(Rpc(), caller, request);
+      if (reply)
+        reply->delegated = request.wants_delegation && change.grant_new(caller.peer, reply->file);
+      co_return reply;
+    } else {
+      co_return co_await handle(Rpc(), caller, std::move(request));
+    }
+  }
+
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> read_and_grant(const Caller& caller,
+                                                   typename Rpc::Request request) {
+    const bool is_wanted = request.wants_delegation;
+    const Activity::Tick before = delegator_.now();
+    auto reply = co_await handle(Rpc(), caller, std::move(request));
+    if (reply && is_wanted) delegator_.grant(caller.peer, *reply, before);
+    co_return reply;
+  }
+
   /// An RPC with no handle() of its own below goes straight to the store.
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> handle(Rpc /*rpc*/, const Caller& caller,
@@ -98,7 +139,9 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<Open::Reply>> handle(Open, const Caller& caller, Open::Request request);
   Task<Result<Release::Reply>> handle(Release, const Caller& caller, Release::Request request);
   Task<Result<Lock::Reply>> handle(Lock, const Caller& caller, Lock::Request request);
-  Task<Result<Lookup::Reply>> handle(Lookup, const Caller& caller, Lookup::Request request);
+  Task<Result<Described>> handle(GetAttributes, const Caller& caller,
+                                 GetAttributes::Request request);
+  Task<Result<Described>> handle(Lookup, const Caller& caller, Lookup::Request request);
   Task<Result<Create::Reply>> handle(Create, const Caller& caller, Create::Request request);
   Task<Result<Remove::Reply>> handle(Remove, const Caller& caller, Remove::Request request);
   Task<Result<Rename::Reply>> handle(Rename, const Caller& caller, Rename::Request request);
@@ -121,6 +164,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<GetSpace::Reply>> handle(GetSpace, const Caller& caller, GetSpace::Request request);
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
 
+  void note_unlinked(const Peer& peer, const Attributes& left);
   Result<> reclaim(Peer& peer, std::string_view encoded_items);
   Task<Result<>> revoke_locks(Peer& peer);
   Task<> hold_grace(Duration lease);
@@ -137,6 +181,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   std::optional<Coordinator> coordinator_;
   OrphanCollector collector_;
   HandleTable handles_;
+  Delegator delegator_;
   PerFileLocks object_locks_;
   RangeLock redefining_;
   bool closed_ = false;

@@ -13,10 +13,10 @@ Result<> HandleTable::open(const Peer& peer, Handle handle, FileId file) {
   if (handle == 0) return {};
   if (deleting_.contains(file)) return fail(ESTALE);
   auto& handles = handles_[&peer];
-  if (handles.size() >= kMaxHandlesPerClient) {
-    return fail(ENFILE, "a client may have at most {} files open", kMaxHandlesPerClient);
+  if (handles.size() >= Open::kMaxHandlesPerClient) {
+    return fail(ENFILE, "a client may have at most {} files open", Open::kMaxHandlesPerClient);
   }
-  store_.open_files.pin(file);
+  pin(file);
   release(peer, handle);  // A request that was resent may have opened it already.
   handles[handle] = file;
   return {};

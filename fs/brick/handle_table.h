@@ -12,8 +12,6 @@ namespace rdmafs::fs {
 /// Which client has which file open. Nothing here blocks.
 class HandleTable : Immovable {
  public:
-  static constexpr size_t kMaxHandlesPerClient = 1 << 18;
-
   /// Files in `deleting` cannot be opened. `closed` is called for each orphan that a client closes.
   HandleTable(Store& store, const std::set<FileId>& deleting, std::function<void(FileId)> closed)
       : store_(store), deleting_(deleting), closed_(std::move(closed)) {}
@@ -24,9 +22,11 @@ class HandleTable : Immovable {
   void release(const Peer& peer, Handle handle);
   void drop(const Peer& peer);
 
- private:
+  /// In between these two, the file counts as open.
+  void pin(FileId file) { store_.open_files.pin(file); }
   void unpin(FileId file);
 
+ private:
   Store& store_;
   const std::set<FileId>& deleting_;
   const std::function<void(FileId)> closed_;

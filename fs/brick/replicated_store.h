@@ -23,6 +23,7 @@ class ReplicatedStore : Immovable {
   [[nodiscard]] Loop& loop() const { return loop_; }
   /// This brick's own copy, for jobs and for the calls that never block.
   [[nodiscard]] Store& local() const { return store_; }
+  [[nodiscard]] bool is_replicated() const { return replication_ != nullptr; }
   /// Whether the volume's level lets objects have histories.
   [[nodiscard]] bool keeps_histories() const { return store_.directory->level() >= 2; }
 
@@ -55,6 +56,9 @@ class ReplicatedStore : Immovable {
 
   /// Call before giving an answer that came from memory. See Replication::confirm().
   Task<Result<>> confirm();
+  Duration promise_to_serve(Duration wanted) {
+    return replication_ ? replication_->promise_to_serve(wanted) : wanted;
+  }
   Task<Result<Sync::Reply>> sync(Sync::Request request);
   [[nodiscard]] uint64_t reply_cache_id(const Token& client) const {
     return replication_ ? replication_->reply_cache_id(client) : 0;

@@ -61,6 +61,7 @@ class BrickConnection : Immovable {
   }
   /// Fails the calls that are waiting.
   void abandon() { session_.abandon(); }
+  void notify(const Frame& notice) { session_.notify(notice); }
 
   Buffer allocate(size_t size) { return session_.allocate(size); }
   bool can_lend(size_t size) { return session_.can_lend(size); }

@@ -53,6 +53,11 @@ class GroupConnection : Immovable {
     return decode_reply<typename Rpc::Reply>(send(Rpc::kName, pack_listed<Rpc>(request), {}));
   }
 
+  /// It may be lost, or arrive twice.
+  void notify(const Frame& notice) {
+    if (server_) server_->notify(notice);
+  }
+
   Buffer allocate(size_t size) {
     return server_ ? server_->allocate(size) : Buffer::allocate(size);
   }
@@ -61,6 +66,8 @@ class GroupConnection : Immovable {
 
   /// Rises with each binding.
   [[nodiscard]] uint64_t binding() const { return binding_; }
+  /// Of the brick that serves, or did so last.
+  [[nodiscard]] Term term() const { return term_; }
   /// The write verifier that the group announced last.
   [[nodiscard]] WriteVerifier verifier() const { return verifier_.value_or(0); }
   /// Whether the group has announced this write verifier, and another since.

@@ -288,6 +288,8 @@ std::span<const Option> option_table() {
        "How long a mount may cache which file a name leads to."},
       {"negative-timeout", "", kVolume, seconds(&Options::negative_timeout, 0, kDaySeconds),
        "How long a mount may cache that a name does not exist."},
+      {"delegations", "", kVolume, toggle(&Options::delegations),
+       "Keeps names and attributes past those timeouts, until the brick says that they change."},
       {"lease-timeout", "", kBrick, seconds(&Options::lease_timeout, 2, 3600),
        "How long a silent client keeps its locks, and the longest grace period after a restart."},
       {"backup-volfile-servers", "backupvolfile-server", kMount, servers(),

@@ -47,6 +47,7 @@ struct Options {
   Duration attribute_timeout = 1s;
   Duration entry_timeout = 1s;
   Duration negative_timeout = 0s;
+  bool delegations = true;
   Duration lease_timeout = 30s;
   std::string metrics;
   /// For parse_servers().

@@ -15,9 +15,10 @@ struct GetAttributes {
   static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
   struct Request {
     FileId file{};
-    static auto fields(auto& m) { return std::tie(m.file); }
+    bool wants_delegation = false;
+    static auto fields(auto& m) { return std::tie(m.file, m.wants_delegation); }
   };
-  using Reply = Attributes;
+  using Reply = Described;
 };
 
 struct SetAttributes {

@@ -27,9 +27,10 @@ struct Lookup {
     Name name;
     /// Opens what it finds, so that the file cannot be replaced before the client gets to use it.
     Handle handle = 0;
-    static auto fields(auto& m) { return std::tie(m.name, m.handle); }
+    bool wants_delegation = false;
+    static auto fields(auto& m) { return std::tie(m.name, m.handle, m.wants_delegation); }
   };
-  using Reply = Attributes;
+  using Reply = Described;
 };
 
 struct ListNames {
@@ -41,15 +42,17 @@ struct ListNames {
     FileId directory{};
     /// 0, or a reply's `next` from the same session.
     uint64_t position = 0;
+    bool wants_delegation = false;
     static uint32_t reply_capacity() { return kReplyBytes; }
-    static auto fields(auto& m) { return std::tie(m.directory, m.position); }
+    static auto fields(auto& m) { return std::tie(m.directory, m.position, m.wants_delegation); }
   };
   struct Reply {
     Attributes directory;
     /// Empty at the end.
     std::optional<uint64_t> next;
     Buffer payload;  // DirectoryEntry records, one after another, without "." and "..".
-    static auto fields(auto& m) { return std::tie(m.directory, m.next); }
+    bool delegated = false;
+    static auto fields(auto& m) { return std::tie(m.directory, m.next, m.delegated); }
   };
 };
 
@@ -75,6 +78,7 @@ struct Create {
     Handle handle = 0;
     bool in_doubt = false;
     Buffer payload;  // A symbolic link's target.
+    bool wants_delegation = false;
 
     [[nodiscard]] DirtyItems touches() const { return items_of_link(name, file); }
     /// Removing a half-made file has moved the parent's times.
@@ -82,8 +86,8 @@ struct Create {
       return {Leftover::Heal::kAfterDiskFault, name.parent};
     }
     static auto fields(auto& m) {
-      return std::tie(m.name, m.file, m.mode, m.umask, m.uid, m.gid, m.device, m.handle,
-                      m.in_doubt);
+      return std::tie(m.name, m.file, m.mode, m.umask, m.uid, m.gid, m.device, m.handle, m.in_doubt,
+                      m.wants_delegation);
     }
   };
   using Reply = Relinked;
@@ -110,7 +114,8 @@ struct HardLink {
   using Reply = Relinked;
 };
 
-/// unlink(2) or rmdir(2). Fails with ESTALE if the name leads to another file than expected.
+/// unlink(2) or rmdir(2). Fails with ESTALE if the name leads to another file than expected. A
+/// client first reclaims what it has opened of that file under a delegation.
 struct Remove {
   static constexpr uint16_t kId = 36;
   static constexpr std::string_view kName = "remove";
@@ -157,13 +162,16 @@ struct Rename {
     Mode mode = Mode::kReplace;
     bool in_doubt = false;
     OrphanPolicy orphan_policy = OrphanPolicy::kIfNeeded;
+    /// The file that the client expects under `to`, if any, and has treated as for a Remove. The
+    /// serving brick corrects it; see kOtherTarget.
+    std::optional<FileId> replaced;
     [[nodiscard]] DirtyItems touches(const FileLookup& files) const {
       DirtyItems items = items_of_link(to, files.find(to).value_or(expected));
       std::ranges::move(items_of_link(from, expected), std::back_inserter(items));
       return items;
     }
     static auto fields(auto& m) {
-      return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.orphan_policy);
+      return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.orphan_policy, m.replaced);
     }
   };
   struct Reply {
@@ -178,6 +186,7 @@ struct Rename {
 
   static Result<Request> for_backup(Request request, const Reply& reply) {
     request.orphan_policy = orphan_policy_for(reply.other.value_or(Attributes()));
+    request.replaced.reset();
     return request;
   }
 };

@@ -27,6 +27,10 @@ inline constexpr ProtocolOutcome kIdTaken{"the file id has been used"};
 /// FileService clears the bits and tries again, so this outcome never leaves the brick.
 inline constexpr ProtocolOutcome kHasSetId{"the file has set-id bits"};
 
+/// A Rename has met another file under its new name than `replaced`, and has changed nothing.
+/// FileService recalls that file's delegations and tries again, so this too stays in the brick.
+inline constexpr ProtocolOutcome kOtherTarget{"the new name leads to another file"};
+
 /// Turns an outcome into its errno, for a reply. Should a disk return one of those errnos after
 /// all, it becomes EIO.
 Error to_wire(Error error);

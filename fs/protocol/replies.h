@@ -19,6 +19,15 @@ struct GroupVerifier {
   static auto fields(auto& m) { return std::tie(m.group, m.verifier); }
 };
 
+/// The reply of an RPC that reads a file's attributes.
+struct Described : Attributes {
+  bool delegated = false;
+
+  static auto fields(auto& m) {
+    return std::tuple_cat(Attributes::fields(m), std::tie(m.delegated));
+  }
+};
+
 /// The reply of an RPC that changed one file.
 struct Changed {
   Attributes attributes;
@@ -40,9 +49,11 @@ struct Changed {
 struct Relinked {
   Attributes file;
   Attributes parent;
+  /// For a file that has just been made.
+  bool delegated = false;
 
   [[nodiscard]] std::array<Attributes, 1> retimed() const { return {parent}; }
-  static auto fields(auto& m) { return std::tie(m.file, m.parent); }
+  static auto fields(auto& m) { return std::tie(m.file, m.parent, m.delegated); }
 };
 
 /// A reply that has only a payload.

@@ -3,6 +3,7 @@
 #include "fs/protocol/admin_rpcs.h"
 #include "fs/protocol/attribute_rpcs.h"
 #include "fs/protocol/data_rpcs.h"
+#include "fs/protocol/delegation_notices.h"
 #include "fs/protocol/heal_rpcs.h"
 #include "fs/protocol/internal_changes.h"
 #include "fs/protocol/name_rpcs.h"

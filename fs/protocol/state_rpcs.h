@@ -12,7 +12,8 @@ namespace rdmafs::fs {
 /// Tells group 0 which files and locks the client holds, in batches. A client sends it first
 /// whenever it has a new session or a new primary, even if it holds nothing. It fails with ENOLCK
 /// if another client may have held the locks in the meantime; the client then starts again without
-/// any.
+/// any. A client also sends it, without `last`, for the files that it has opened under a delegation
+/// that has ended.
 struct Reclaim {
   static constexpr uint16_t kId = 16;
   static constexpr std::string_view kName = "reclaim";
@@ -72,6 +73,7 @@ struct Open {
   static constexpr uint16_t kId = 18;
   static constexpr std::string_view kName = "open";
   static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr size_t kMaxHandlesPerClient = 1 << 18;
   struct Request {
     FileId file{};
     Handle handle = 0;
@@ -79,13 +81,17 @@ struct Open {
     /// not still `cached`.
     uint32_t contents_bytes = 0;
     uint64_t cached = 0;
+    bool wants_delegation = false;
     [[nodiscard]] uint32_t reply_capacity() const { return contents_bytes; }
-    static auto fields(auto& m) { return std::tie(m.file, m.handle, m.contents_bytes, m.cached); }
+    static auto fields(auto& m) {
+      return std::tie(m.file, m.handle, m.contents_bytes, m.cached, m.wants_delegation);
+    }
   };
   struct Reply {
     Attributes attributes;
     Buffer payload;  // The whole file, or nothing.
-    static auto fields(auto& m) { return std::tie(m.attributes); }
+    bool delegated = false;
+    static auto fields(auto& m) { return std::tie(m.attributes, m.delegated); }
   };
 };
 

@@ -22,13 +22,15 @@
 //       struct Reply { ... };
 //     };
 //
-// Add the struct to the RpcList at the end of its file. Two fields have a meaning in any Request:
+// Add the struct to the RpcList at the end of its file. These fields have a meaning in any Request:
 //
 // - `in_doubt` is set by the client when an earlier sending may have run on a brick that has since
 //   lost its cached replies. The handler must then recognise its own effect, or fail with EIO. An
 //   RPC without this field must be harmless to run twice.
 // - `drops_set_id` is set for a user without privilege. The brick then clears the file's set-id
 //   bits first, since only the brick knows whether another client has just set them.
+// - `wants_delegation` asks for a delegation on each file that the reply describes. The reply says
+//   with `delegated` which were granted.
 //
 // Any RPC on a file that no longer exists fails with ESTALE.
 
@@ -110,8 +112,8 @@ struct Leftover {
 
 /// The traits of an RPC that changes the Store, and is therefore replicated. Such an RPC also needs
 ///
-/// - `DirtyItems touches() const` in its Request, which names all that it may alter. The function
-///   may take a `const FileLookup&`.
+/// - `DirtyItems touches() const` in its Request, which names all that it may alter. Those files'
+///   delegations are recalled first. The function may take a `const FileLookup&`.
 /// - `retimed()` in its Reply, unless that is Empty, which gives the attributes of the files whose
 ///   times the change has set. Backups copy those times. The RPC can override it with a
 ///   `static retimed(const Reply&)`.

@@ -102,8 +102,9 @@ struct DirectoryEntry {
   std::string name;
   /// For a file that cannot be served, the id is kNone and only the type in the mode is set.
   Attributes attributes;
+  bool delegated = false;
 
-  static auto fields(auto& m) { return std::tie(m.name, m.attributes); }
+  static auto fields(auto& m) { return std::tie(m.name, m.attributes, m.delegated); }
 };
 
 /// On the wire: never renumber.

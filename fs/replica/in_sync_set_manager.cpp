@@ -64,6 +64,7 @@ BackupTracker* InSyncSetManager::successor(std::optional<Token> wanted) const {
 }
 
 Task<> InSyncSetManager::hand_over(std::optional<Token> wanted) {
+  co_await hooks_.recall();
   co_await primary_->drain();
   const BackupTracker* next = primary_->has_ended() ? nullptr : successor(wanted);
   const auto member = next != nullptr ? state_.members.find(next->id()) : state_.members.end();
@@ -203,7 +204,10 @@ Task<> InSyncSetManager::check_view() {
   for (BackupTracker& backup : primary_->backups()) {
     min_term = std::max(min_term, backup.min_term());
     const bool leaves = std::ranges::count(leavers, &backup) != 0;
-    if (backup.progress().belongs_in_view() && !leaves) in_sync.push_back(backup.id());
+    const bool may_be_listed =
+        state_.role.view().has(backup.id()) || primary_->is_bound_by_promises(backup);
+    if (backup.progress().belongs_in_view() && may_be_listed && !leaves)
+      in_sync.push_back(backup.id());
   }
   std::ranges::sort(in_sync);
 

@@ -9,6 +9,8 @@ namespace rdmafs::fs {
 struct ServingHooks {
   std::function<void(Term, std::shared_ptr<Replication>)> begin;
   std::function<void()> end;
+  /// Returns once no client trusts a delegation from this brick.
+  std::function<Task<>()> recall;
 };
 
 /// Keeps the view in etcd true for one term. It takes failed and silent backups out of the in-sync

@@ -75,6 +75,23 @@ bool Primary::has_lease() const {
   });
 }
 
+Duration Primary::promise_to_serve(Duration wanted) {
+  if (ended_ || !may_show_files() || state_.must_yield()) return {};
+  const TimePoint now = state_.loop.lease_clock();
+  TimePoint until = now + wanted;
+  for (const BackupTracker& backup : backups_) {
+    if (backup.progress().is_required())
+      until = std::min(until, backup.answered().value_or(now - kLease) + kLease);
+  }
+  promised_until_ = std::max(promised_until_, until);
+  return until - now;
+}
+
+bool Primary::is_bound_by_promises(const BackupTracker& backup) const {
+  return state_.loop.lease_clock() >= promised_until_ ||
+         backup.answered() >= promised_until_ - kLease;
+}
+
 bool Primary::may_show_files() const {
   return has_lease() && std::ranges::none_of(backups_, [](const BackupTracker& backup) {
            return backup.is_ahead() ||

@@ -34,6 +34,9 @@ class Primary final : public Replication {
   /// Whether every required backup has answered a heartbeat that was sent within kLease. No other
   /// member can have taken over then.
   [[nodiscard]] bool has_lease() const;
+  /// Whether the backup could not take over before the end of what promise_to_serve() has returned.
+  /// It may enter the view only then.
+  [[nodiscard]] bool is_bound_by_promises(const BackupTracker& backup) const;
   /// The sequence number of the last change that every required backup has.
   [[nodiscard]] uint64_t committed() const;
   /// Records committed() in the copy's progress, from which heartbeats take it.
@@ -48,6 +51,7 @@ class Primary final : public Replication {
 
   Task<Result<Packed>> change(PackedRequest request, Origin origin) override;
   Task<Result<>> confirm() override;
+  Duration promise_to_serve(Duration wanted) override;
   Task<Result<Sync::Reply>> sync(Sync::Request request) override;
   Task<Result<Read::Reply>> read_from_backup(Read::Request request) override;
   [[nodiscard]] uint64_t reply_cache_id(const Token& client) const override {
@@ -93,6 +97,8 @@ class Primary final : public Replication {
   std::deque<std::shared_ptr<Pending>> queue_;
   /// The sequence number of the last change in the local store.
   uint64_t applied_;
+  /// By the lease clock.
+  TimePoint promised_until_;
   uint64_t batches_begun_ = 0;
   uint64_t batches_done_ = 0;
   Condition queued_;

@@ -19,6 +19,8 @@ class Replication : Immovable {
   /// Call after reading the local store, and before answering. It waits until every change that the
   /// read may have seen is on every copy in sync, and until this brick has the lease.
   virtual Task<Result<>> confirm() = 0;
+  /// Returns for how long no other member can take over unless this one hands over, up to `wanted`.
+  virtual Duration promise_to_serve(Duration wanted) = 0;
   /// Syncs the file on every copy in sync.
   virtual Task<Result<Sync::Reply>> sync(Sync::Request request) = 0;
   /// Reads from the first backup that can. The result needs no confirm().

@@ -134,7 +134,7 @@ std::optional<Read::Reply> Contents::read_cached(const Read::Request& request, c
   return Bytes{{}, room.slice(0, *size)};
 }
 
-Result<GetAttributes::Reply> Contents::handle(const GetAttributes::Request& request) {
+Result<Attributes> Contents::handle(const GetAttributes::Request& request) {
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
   return files_.attributes(*file);

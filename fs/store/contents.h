@@ -37,7 +37,7 @@ class Contents : Immovable {
   /// Answers from the page cache, or not at all. Never blocks.
   std::optional<Read::Reply> read_cached(const Read::Request& request, const Buffer& room);
 
-  Result<GetAttributes::Reply> handle(const GetAttributes::Request& request);
+  Result<Attributes> handle(const GetAttributes::Request& request);
   Result<SetAttributes::Reply> handle(const SetAttributes::Request& request);
   Result<ReadLink::Reply> handle(const ReadLink::Request& request);
   Result<GetXattr::Reply> handle(const GetXattr::Request& request);

@@ -83,7 +83,7 @@ Result<Attributes> Tree::look_up(const File& directory, const std::string& name)
   return attempt();
 }
 
-Result<Lookup::Reply> Tree::handle(const Lookup::Request& request) {
+Result<Attributes> Tree::handle(const Lookup::Request& request) {
   const auto parent = parent_of(request.name, Use::kExisting);
   if (!parent) return propagate(parent);
   auto found = look_up(*parent, request.name.text);
@@ -266,6 +266,8 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
     rare<"a rename in doubt finds its own effect">();
     return renamed(*other, *from, *to, std::nullopt);
   }
+  if (request.replaced && request.replaced != (other ? other->id : FileId::kNone))
+    return fail(kOtherTarget);
   const auto rename = [&] {
     return (*from)->rename(request.from.text, *to->local, request.to.text, *flags);
   };

@@ -22,7 +22,7 @@ class Tree : Immovable {
 
   Result<GrantIds::Reply> handle(const GrantIds::Request& request);
   Result<> handle(const GrantIds::Retire& request) { return superblock_.retire_id(request.last); }
-  Result<Lookup::Reply> handle(const Lookup::Request& request);
+  Result<Attributes> handle(const Lookup::Request& request);
   Result<ListNames::Reply> handle(const ListNames::Request& request);
   Result<Create::Reply> handle(const Create::Request& request);
   Result<HardLink::Reply> handle(const HardLink::Request& request);

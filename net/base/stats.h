@@ -52,6 +52,11 @@ struct Stats {
   uint64_t damaged_messages = 0;
   /// Copies and checksums that were left to copy threads.
   uint64_t copy_jobs = 0;
+  /// The files that are delegated now, and the recalls that were sent or received.
+  uint64_t delegations = 0;
+  uint64_t recalls = 0;
+  /// How often a change waited for the whole period of a client that did not answer.
+  uint64_t recall_timeouts = 0;
   /// RDMA links that were lost or could not be made, by reason. "link_lost" is present from the
   /// start, so that Prometheus's rate() sees the first loss.
   std::map<std::string_view, uint64_t> fallbacks{{"link_lost", 0}};

@@ -73,6 +73,12 @@ Task<> ClientSession::close() {
   discard_tcp();
 }
 
+// Either link may have failed without our knowing.
+void ClientSession::notify(const Frame& notice) {
+  if (rails_.are_up()) rails_.links().front()->send(notice);
+  if (tcp_) tcp_->send(notice);
+}
+
 SessionStatus ClientSession::status() const {
   SessionStatus status{.address = address_,
                        .failovers = rails_.losses(),

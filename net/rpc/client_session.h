@@ -73,6 +73,8 @@ class ClientSession final : Rails::Session {
   /// See CallTable::call().
   Task<Result<Packed>> call(PackedRequest request) { return calls_.call(std::move(request)); }
   void abandon() { calls_.abandon(); }
+  /// Sends the service a notice, which needs no slot. It may be lost, or arrive twice.
+  void notify(const Frame& notice);
 
   /// Memory for a payload, which a link in use may be able to send without a copy.
   Buffer allocate(size_t size) { return rails_.allocate(size); }

@@ -141,6 +141,8 @@ void ServerSession::handle_notice(Link& link, const Frame& frame) {
     rails_.at(wanted->rail).abort("the client has given it up");
     rdma_wanted_ = wanted;
     if (offering_.empty()) offering_.spawn(send_offers());
+  } else {
+    service_.notice(*this, frame);
   }
 }
 

@@ -36,6 +36,9 @@ class Service : Immovable {
   /// The client has a new TCP link, and may have missed notices since its greeting.
   virtual void attached(Peer& /*peer*/) {}
 
+  /// The client has sent a notice that is not the session's own. It may have arrived twice.
+  virtual void notice(Peer& /*peer*/, const Frame& /*frame*/) {}
+
   /// Runs a request, whose payload has all arrived. It is cancelled only with the Server.
   virtual Task<Result<Packed>> serve(Peer& peer, PackedRequest request) = 0;
 

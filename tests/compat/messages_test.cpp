@@ -130,6 +130,22 @@ TEST_F(Messages, ThatAreNotices) {
   notice("stopping", Stopping{});
   notice("lock_freed", LockFreed{.file = kFile});
   notice("news", kNews);
+  notice("recall", Recall{.term = 1, .answered = 2, .sets = {{.block = 3, .mask = 4}}});
+  notice("returned", Returned{.term = 1, .answered = 2, .settled = 3});
+  notice("renew", Renew{.term = 1, .sent_ns = 2});
+  notice("renewed", Renewed{.request = {.term = 1, .sent_ns = 2}, .period_ms = 3});
+}
+
+TEST_F(Messages, ThatAskForDelegations) {
+  const Described described{kAttributes, true};
+  rpc<Lookup>("lookup_delegated", {.name = name_, .wants_delegation = true}, described);
+  rpc<GetAttributes>("get_attributes_delegated", {.file = kFile, .wants_delegation = true},
+                     described);
+  rpc<Open>("open_delegated", {.file = kFile, .wants_delegation = true}, {.delegated = true});
+  rpc<ListNames>("list_delegated", {.wants_delegation = true}, {.delegated = true});
+  pin("list_delegated.entry", DirectoryEntry{.name = "name", .delegated = true});
+  rpc<Create>("create_delegated", {.wants_delegation = true}, {.delegated = true});
+  pin("rename_replacing.request", Rename::Request{.replaced = kOther}, Rename::kId);
 }
 
 TEST_F(Messages, OnWhatAClientHolds) {
@@ -144,7 +160,7 @@ TEST_F(Messages, OnWhatAClientHolds) {
 }
 
 TEST_F(Messages, OnNames) {
-  rpc<Lookup>("lookup", {.name = name_, .handle = 1}, kAttributes);
+  rpc<Lookup>("lookup", {.name = name_, .handle = 1}, {kAttributes});
   rpc<ListNames>("list", {.directory = kFile, .position = 1}, {.directory = kParent, .next = 2});
   pin("list.entry", DirectoryEntry{.name = "name", .attributes = kAttributes});
   rpc<Create>("create",
@@ -181,7 +197,7 @@ TEST_F(Messages, OnNames) {
 }
 
 TEST_F(Messages, OnAttributes) {
-  rpc<GetAttributes>("get_attributes", {.file = kFile}, kAttributes);
+  rpc<GetAttributes>("get_attributes", {.file = kFile}, {kAttributes});
   rpc<SetAttributes>("set_attributes", {.file = kFile, .changes = kChanges}, changed_);
   rpc<ReadLink>("read_link", {.file = kFile});
   rpc<GetXattr>("get_xattr", {.file = kFile, .name = "name"});

@@ -45,10 +45,10 @@ class Cost : public ClusterTest {
   }
 };
 
-TEST_F(Cost, UntarringASmallFileTakesThreeRequests) {
+TEST_F(Cost, UntarringASmallFileTakesTwoRequests) {
   make_small_files("tree");
   sh("chown -R 7:8 tree; tar -cf tree.tar tree");
-  EXPECT_LE(requests_for(add_caching_mount(), "tar -xf tree.tar -C a"), 3 * kFiles + kOverhead);
+  EXPECT_LE(requests_for(add_caching_mount(), "tar -xf tree.tar -C a"), 2 * kFiles + kOverhead);
   sh("tar -df tree.tar -C brick");
 }
 

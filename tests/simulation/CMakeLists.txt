@@ -16,6 +16,7 @@ foreach(function pthread_mutex_lock pthread_rwlock_rdlock pthread_rwlock_wrlock
 endforeach()
 
 add_library(rdmafs_workloads STATIC
+  workloads/cache_workload.cpp
   workloads/canary.cpp
   workloads/file_model.cpp
   workloads/file_workload.cpp

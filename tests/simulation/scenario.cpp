@@ -69,11 +69,13 @@ class Scenario : Immovable {
     const std::array makers{
         std::pair("file", &file_workload),       std::pair("lock", &lock_workload),
         std::pair("log", &log_workload),         std::pair("names", &name_workload),
-        std::pair("publish", &publish_workload), std::pair("listing", &listing_workload)};
+        std::pair("publish", &publish_workload), std::pair("cache", &cache_workload),
+        std::pair("listing", &listing_workload)};
     for (uint64_t count = 2 + dice_.below(3); count > 0; --count) {
       // The last costs as much as all the others together.
-      const auto& [kind, make] =
-          dice_.one_in(100) ? makers.back() : makers.at(dice_.one_of({0, 0, 0, 1, 2, 3, 3, 4}));
+      const auto& [kind, make] = dice_.one_in(100)
+                                     ? makers.back()
+                                     : makers.at(dice_.one_of({0, 0, 0, 1, 2, 3, 3, 4, 5, 5}));
       workloads_.push_back(
           make(world_, fmt::format("{}{}", kind, workloads_.size() + 1), dice_.next()));
       for (size_t n = 0; n < workloads_.back()->actors(); ++n)

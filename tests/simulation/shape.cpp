@@ -12,6 +12,8 @@ Shape::Shape(uint64_t seed, sim::Dice& dice) : copy_threads(seed % 4 == 3 ? 2 : 
   lease = dice.one_of({3s, 10s, 30s, 30s});
   options = fmt::format("lease-timeout={}", lease / 1s);
   options += dice.one_of({"", "", ",attribute-timeout=0"});
+  if (dice.one_in(10)) options += ",delegations=off";
+  max_delegated = dice.one_of({8, 10'000, 10'000, 10'000});
   if (!dice.one_in(6)) {
     options += ",transport=tcp";
     return;

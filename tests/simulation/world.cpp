@@ -60,7 +60,9 @@ Task<Result<>> World::set_up() {
   };
   const std::string words = "volume create";
   auto created = co_await admin.command(words, create);
-  const auto locate = [this] { return client::Volume::Config{volume_address()}; };
+  const auto locate = [this] {
+    return client::Volume::Config{volume_address(), {}, shape.max_delegated};
+  };
   while (clients.size() < shape.clients)
     clients.emplace_back(add_machine(fmt::format("client{}", clients.size() + 1)), network, locate);
   co_return created;

@@ -11,6 +11,7 @@
 #include "fs/options/volume_address.h"
 #include "fs/system/credentials.h"
 #include "fs/system/etcd_gateway.h"
+#include "fs/system/fanotify_watch.h"
 #include "fs/system/linux_host.h"
 #include "fs/system/setup.h"
 #include "net/link/tcp.h"
@@ -51,6 +52,8 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
                     {"group", group ? std::to_string(*group) : ""}});
   page.add_common(stats.served, stats, counters);
   if (!group) return page.take();
+  page.family("recall_timeouts_total", "Times that a change waited for a client that was silent.");
+  page.sample(static_cast<double>(stats.recall_timeouts));
 
   const fs::MemberStatus member_status = brick.member_status();
   const auto gauge = [&](std::string_view name, std::string_view help, uint64_t value) {
@@ -150,8 +153,9 @@ Result<> run(fs::Brick::Config config, const Address& listen) {
     transport.reconfigure(fs::rdma_config(now));
   };
   ::umask(0);  // Clients send their own. The log and the key have been made by now.
-  const auto brick =
-      fs::Brick::open(loop, {fs::linux_host(), network, fs::open_etcd_gateway}, std::move(config));
+  const fs::Brick::Seams seams{fs::linux_host(), network, fs::open_etcd_gateway,
+                               fs::watch_with_fanotify};
+  const auto brick = fs::Brick::open(loop, seams, std::move(config));
   if (!brick) return propagate(brick);
 
   const Result<> served = loop.run(serve(loop, **brick, transport, *key, addresses->front()));

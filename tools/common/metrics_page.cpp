@@ -73,6 +73,10 @@ void MetricsPage::add_common(const std::map<std::string_view, Timings>& requests
   sample(static_cast<double>(stats.damaged_messages));
   family("copy_jobs_total", "Copies and checksums that were left to copy threads.");
   sample(static_cast<double>(stats.copy_jobs));
+  family("delegations", "Files and directories that are delegated, once for each holder.");
+  sample(static_cast<double>(stats.delegations));
+  family("recalls_total", "Recalls of delegations.");
+  sample(static_cast<double>(stats.recalls));
   family("rdma_fallbacks_total",
          "RDMA links that were lost, and attempts to make one that failed.");
   for (const auto& [reason, count] : stats.fallbacks)

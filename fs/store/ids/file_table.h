@@ -79,6 +79,11 @@ class FileTable : Immovable {
   /// Like attributes(), for a caller who has just changed the file.
   Result<Attributes> changed(const File& file);
 
+  /// Whether no change to the file has been counted since these attributes. Never blocks.
+  bool is_current(const Attributes& file) {
+    return file.change == superblock_.first_change() + counter(file.id);
+  }
+
   /// Counts a change whose attributes nobody needs, such as one that failed half-way.
   uint64_t count_change(FileId id) {
     unsynced_.note_change();

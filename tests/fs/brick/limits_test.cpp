@@ -26,7 +26,7 @@ TEST_F(Limits, OpenFilesAreCapped) {
   std::vector<Reclaim::Item> items(Reclaim::kMaxItems + 1, {file});
   EXPECT_FALSE(reclaim(peer_, items));
   items.pop_back();
-  for (Handle handle = 1; handle <= HandleTable::kMaxHandlesPerClient;) {
+  for (Handle handle = 1; handle <= Open::kMaxHandlesPerClient;) {
     for (Reclaim::Item& item : items) item.handle = ++handle;
     ASSERT_TRUE(reclaim(peer_, items));
   }

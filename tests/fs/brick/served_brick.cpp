@@ -1,5 +1,6 @@
 #include "tests/fs/brick/served_brick.h"
 #include "fs/system/etcd_gateway.h"
+#include "fs/system/fanotify_watch.h"
 #include "fs/system/linux_host.h"
 
 namespace rdmafs::test {
@@ -21,8 +22,9 @@ void ServedBrick::TearDown() {
 
 void ServedBrick::restart() {
   crash();
-  auto opened = fs::Brick::open(*loop_, {fs::linux_host(), *network_, fs::open_etcd_gateway},
-                                {"brick", "vol"});
+  auto opened = fs::Brick::open(
+      *loop_, {fs::linux_host(), *network_, fs::open_etcd_gateway, fs::watch_with_fanotify},
+      {"brick", "vol"});
   if (!opened) throw std::runtime_error(opened.error().text());
   served_ = std::move(*opened);
 }

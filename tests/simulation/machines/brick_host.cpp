@@ -7,6 +7,27 @@
 
 namespace rdmafs::simulation {
 
+namespace {
+
+/// No other process uses a simulated brick's disk.
+class QuietDisk final : public fs::OutsideWatch {
+ public:
+  static Result<std::unique_ptr<OutsideWatch>> watch(Loop& loop, const std::string& /*directory*/) {
+    return std::make_unique<QuietDisk>(loop);
+  }
+  explicit QuietDisk(Loop& loop) : never_(loop) {}
+
+  Task<Result<Changes>> next() override {
+    co_await never_.wait();
+    co_return Changes();
+  }
+
+ private:
+  Condition never_;
+};
+
+}  // namespace
+
 /// One life of the brick's process, put together as in tools/brick/main.cpp.
 class BrickHost::Run final : public fs::Host {
  public:
@@ -18,9 +39,9 @@ class BrickHost::Run final : public fs::Host {
 
   Result<> start() {
     const auto reconfigured = [this](const fs::Options& now) { program_.network.rdma(now); };
-    auto opened =
-        fs::Brick::open(loop(), {*this, program_.network, host_.etcd_.opener(loop())},
-                        {fmt::format("/{}", kDirectory), "", host_.settings_, reconfigured});
+    auto opened = fs::Brick::open(
+        loop(), {*this, program_.network, host_.etcd_.opener(loop()), QuietDisk::watch},
+        {fmt::format("/{}", kDirectory), "", host_.settings_, reconfigured});
     if (!opened) return propagate(opened);
     brick = std::move(*opened);
     const auto rdma_addresses = [this] {

@@ -70,6 +70,7 @@ class Workload : Immovable {
   uint64_t names_ = 0;
 };
 
+std::unique_ptr<Workload> cache_workload(World& world, std::string name, uint64_t seed);
 std::unique_ptr<Workload> file_workload(World& world, std::string name, uint64_t seed);
 std::unique_ptr<Workload> listing_workload(World& world, std::string name, uint64_t seed);
 std::unique_ptr<Workload> lock_workload(World& world, std::string name, uint64_t seed);
