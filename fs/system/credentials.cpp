@@ -1,14 +1,14 @@
 #include "fs/system/credentials.h"
 
 #include <linux/capability.h>
+#include <semaphore.h>
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
+#include <utility>
 
 #include "net/base/immovable.h"
 
@@ -25,67 +25,86 @@ void raise_capabilities(uint32_t dropped = 0) {
   ::syscall(SYS_capset, &header, sets.data());
 }
 
-/// A thread that runs functions for one other thread, which waits meanwhile.
+struct User {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+
+  bool operator==(const User&) const = default;
+};
+
+User own_user() {
+  static const User own{::geteuid(), ::getegid()};
+  return own;
+}
+
+/// For this thread.
+void become(User user) {
+  ::setfsgid(user.gid);
+  ::setfsuid(user.uid);
+  if (user.uid != 0) raise_capabilities();  // setfsuid() has lowered those that concern files.
+}
+
+/// A thread that runs functions for one other thread, which waits meanwhile. It does nothing else,
+/// so it stays the last user until another comes.
 class HelperThread : Immovable {
  public:
   ~HelperThread() {
-    {
-      const std::lock_guard lock(mutex_);
-      dismissed_ = true;
-    }
-    changed_.notify_all();
+    work_ = nullptr;
+    begun_.post();
     thread_.join();
   }
 
-  void run(const std::function<void()>& work) {
-    hand_over(&work);
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return work_ == nullptr; });
+  void run(User user, const std::function<void()>& work) {
+    user_ = user;
+    work_ = &work;
+    begun_.post();
+    ended_.wait();
   }
 
  private:
-  void hand_over(const std::function<void()>* work) {
-    {
-      const std::lock_guard lock(mutex_);
-      work_ = work;
+  /// Unlike std::binary_semaphore, it makes one system call on each side.
+  class Signal : Immovable {
+   public:
+    Signal() { ::sem_init(&semaphore_, 0, 0); }
+    ~Signal() { ::sem_destroy(&semaphore_); }
+    void post() { ::sem_post(&semaphore_); }
+    void wait() {
+      while (::sem_wait(&semaphore_) != 0) continue;  // A signal handler has run.
     }
-    changed_.notify_all();
-  }
 
-  const std::function<void()>* await_work() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return work_ != nullptr || dismissed_; });
-    return work_;
-  }
+   private:
+    sem_t semaphore_{};
+  };
 
   void serve() {
-    while (const auto* work = await_work()) {
-      (*work)();
-      hand_over(nullptr);
+    User current = own_user();
+    for (begun_.wait(); work_ != nullptr; begun_.wait()) {
+      if (std::exchange(current, user_) != user_) become(user_);
+      (*work_)();
+      ended_.post();
     }
   }
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  Signal begun_;
+  Signal ended_;
+  User user_;
   const std::function<void()>* work_ = nullptr;
-  bool dismissed_ = false;
   std::thread thread_{[this] { serve(); }};
 };
 
 }  // namespace
 
 void act_as(uint32_t uid, uint32_t gid, const std::function<void()>& work) {
-  if (uid == ::geteuid() && gid == ::getegid()) return work();
-  if (::gettid() == ::getpid()) {
+  const User user{uid, gid};
+  if (user == own_user()) return work();
+  thread_local const bool is_first_thread = ::gettid() == ::getpid();
+  if (is_first_thread) {
     static HelperThread helper;
-    return helper.run([&] { act_as(uid, gid, work); });
+    return helper.run(user, work);
   }
-  ::setfsgid(gid);
-  ::setfsuid(uid);
-  raise_capabilities();  // setfsuid() has just lowered those that concern files.
+  become(user);
   work();
-  ::setfsuid(::geteuid());
-  ::setfsgid(::getegid());
+  become(own_user());
 }
 
 void submit_to_quotas() { raise_capabilities(CAP_TO_MASK(CAP_SYS_RESOURCE)); }

@@ -60,7 +60,11 @@ class UvJobs::Ticket final : public Job {
 };
 
 void UvJobs::hold_lone_jobs(std::function<bool()> turn, std::function<void()> interrupt) {
-  standby_.emplace(std::move(turn), std::move(interrupt));
+  const auto stand_in = [this, turn = std::move(turn)] {
+    release_held();  // They must not wait for one that has blocked.
+    return turn();
+  };
+  standby_.emplace(stand_in, std::move(interrupt));
 }
 
 // The job that is running in place counts as unfinished, so the standby never holds one.
@@ -69,13 +73,19 @@ std::unique_ptr<Job> UvJobs::submit(JobClass kind, std::function<void()> work,
   const auto state = std::make_shared<State>(*this, kind, std::move(work), std::move(done));
   if (!state->counts()) {
     send_to_pool(state);
-  } else if (++unfinished_ == 1 && standby_ && may_hold) {
-    held_ = state;
+  } else if (unfinished_++ == held_.size() && standby_ && may_hold && may_join(kind)) {
+    held_.push_back(state);
   } else {
     release_held();
     send_to_pool(state);
   }
   return std::make_unique<Ticket>(state);
+}
+
+// A sync always waits for the disk.
+bool UvJobs::may_join(JobClass kind) const {
+  return held_.empty() || (kind != JobClass::kSync && held_.front()->kind != JobClass::kSync &&
+                           usual_time_ * std::ssize(held_) < kMostHeldTime);
 }
 
 void UvJobs::finish(const std::shared_ptr<State>& state) {
@@ -97,14 +107,17 @@ void UvJobs::wait_for_cancelled() {
 }
 
 void UvJobs::run_held() {
-  const auto state = std::exchange(held_, nullptr);
-  if (!state || !standby_) return;
+  if (held_.empty() || !standby_) return;
+  const auto state = std::move(held_.front());
+  held_.pop_front();
+  const TimePoint begun = owner_.now();
   standby_->cover([&state] { state->run(); });
+  usual_time_ += (std::min(owner_.now() - begun, 2 * kMostHeldTime) - usual_time_) / 8;
   finish(state);
 }
 
 void UvJobs::release_held() {
-  if (held_) send_to_pool(std::exchange(held_, nullptr));
+  for (; !held_.empty(); held_.pop_front()) send_to_pool(held_.front());
 }
 
 void UvJobs::send_to_pool(const std::shared_ptr<State>& state) {

@@ -14,9 +14,9 @@ struct uv_loop_s;
 
 namespace rdmafs {
 
-/// Schedules a UvLoop's jobs. They run in libuv's thread pool, each class within its own limit. A
-/// *lone* job, one with no other outstanding, may instead be *held* for the loop's own thread,
-/// which runs it between two iterations of the loop.
+/// Schedules a UvLoop's jobs. They run in libuv's thread pool, each class within its own limit.
+/// While the pool has none, a job may instead be *held* for the loop's own thread, which runs it
+/// between two iterations of the loop. Several are held only if such jobs have been quick.
 class UvJobs : Immovable {
  public:
   /// By JobClass, the most threads that its jobs take at once. Copies have a limit of their own.
@@ -43,15 +43,19 @@ class UvJobs : Immovable {
   void close() { open_.reset(); }
 
   /// Whether a job is held. The loop must not sleep while one is.
-  [[nodiscard]] bool holding() const { return held_ != nullptr; }
+  [[nodiscard]] bool holding() const { return !held_.empty(); }
 
-  /// Runs the job that is held, and its `done`. Call it between two iterations of the loop.
+  /// Runs the first job that is held, and its `done`. Call it between two iterations of the loop.
   void run_held();
 
-  /// Leaves the job that is held, if any, to the pool.
+  /// Leaves the jobs that are held to the pool.
   void release_held();
 
  private:
+  /// Waking a worker and being woken by it costs about as much as a change in the page cache. So
+  /// jobs wait for one another for up to this long, rather than run side by side.
+  static constexpr Duration kMostHeldTime = 400us;
+
   struct State;
   class Ticket;
 
@@ -60,6 +64,7 @@ class UvJobs : Immovable {
     std::deque<std::shared_ptr<State>> waiting;
   };
 
+  [[nodiscard]] bool may_join(JobClass kind) const;
   void send_to_pool(const std::shared_ptr<State>& state);
   void fill_pool(JobClass kind);
   void finish(const std::shared_ptr<State>& state);
@@ -69,7 +74,9 @@ class UvJobs : Immovable {
   std::shared_ptr<void> open_ = std::make_shared<bool>();
   std::array<Lane, kThreads.size() + 1> lanes_;
   size_t unfinished_ = 0;  // Without background jobs and copies.
-  std::shared_ptr<State> held_;
+  std::deque<std::shared_ptr<State>> held_;
+  /// A moving average of the jobs that were held.
+  Duration usual_time_ = kMostHeldTime;
   /// Jobs that were cancelled while they ran, until they end.
   std::vector<std::shared_ptr<State>> cancelled_;
   std::optional<LoopStandby> standby_;

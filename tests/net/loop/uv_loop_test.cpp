@@ -64,7 +64,7 @@ TEST_F(LoneJobs, LeaveTimersAndOtherJobsRunningWhileTheyBlock) {
   EXPECT_EQ(loop_.run(thread_of_a_job()), home_);
 }
 
-TEST_F(LoneJobs, GoToThePoolWhenAnotherJoinsThem) {
+TEST_F(LoneJobs, ThatMayBeSlowGoToThePoolWhenAnotherJoinsThem) {
   std::thread::id first = home_;
   Scope scope(loop_);
   const std::function<void()> wait = gated();
@@ -80,6 +80,25 @@ TEST_F(LoneJobs, GoToThePoolWhenAnotherJoinsThem) {
   open_gate();
   loop_.run(scope.join());
   EXPECT_NE(first, home_);
+}
+
+TEST_F(LoneJobs, ThatHaveBeenQuickWaitForOneAnotherUnlessOneBlocks) {
+  const auto run_two = [&](Task<std::thread::id> first, Task<std::thread::id> second) {
+    std::vector<Task<std::thread::id>> both;
+    both.push_back(std::move(first));
+    both.push_back(std::move(second));
+    return loop_.run(all_of(loop_, std::move(both)));
+  };
+  // On a busy machine a job may seem slow, so this tries until two have stayed.
+  do {
+    loop_.run(thread_of_a_job());
+  } while (run_two(thread_of_a_job(), thread_of_a_job()) != std::vector{home_, home_});
+
+  const auto blocker = [wait = gated()] { return wait(), std::this_thread::get_id(); };
+  const auto opener = [&] { return open_gate(), std::this_thread::get_id(); };
+  const auto threads = run_two(offload(loop_, JobClass::kRead, blocker),
+                               offload(loop_, JobClass::kRead, opener));
+  EXPECT_NE(threads.back(), home_);
 }
 
 TEST_F(LoneJobs, AreStillAloneBesideABackgroundJob) {
