@@ -139,7 +139,7 @@ Task<Result<Open::Reply>> FileService::handle(Open, const Caller& caller, Open::
   const auto job = [&local = store_.local(), request, room] {
     return local.contents.open(request, room);
   };
-  auto reply = co_await store_.run_read(job);
+  auto reply = co_await store_.run_read(job, request.file);
   if (!reply) handles_.release(caller.peer, request.handle);
   co_return reply;
 }
@@ -242,7 +242,8 @@ Task<Result<Read::Reply>> FileService::handle(Read, const Caller& caller, Read::
   const Buffer room = caller.allocate(request.size_bytes);
   const bool on_loop = !store_.loop().is_bulk(room.size());
   if (auto cached = on_loop ? contents.read_cached(request, room) : std::nullopt) {
-    const auto confirmed = co_await store_.confirm();
+    const Shown shown{request.file};
+    const auto confirmed = co_await store_.confirm(shown);
     if (!confirmed) co_return propagate(confirmed);
     co_return std::move(*cached);
   }

@@ -2,9 +2,9 @@
 
 namespace rdmafs::fs {
 
-Task<Result<>> ReplicatedStore::confirm() {
+Task<Result<>> ReplicatedStore::confirm(Shown shown) {
   if (!replication_) co_return {};
-  co_return co_await replication_->confirm();
+  co_return co_await replication_->confirm(shown);
 }
 
 Task<Result<Read::Reply>> ReplicatedStore::read_bytes(Read::Request request, Buffer room) {
@@ -12,7 +12,7 @@ Task<Result<Read::Reply>> ReplicatedStore::read_bytes(Read::Request request, Buf
   const auto job = [&store = store_, request, room] {
     return store.checked(store.contents.read(request, room), false);
   };
-  auto own = co_await run_read(job);
+  auto own = co_await run_read(job, request.file);
   if (!replication_ ||
       !(is_disk_fault(own.code()) || (own.code() == ESTALE && is_object(request.file))))
     co_return own;

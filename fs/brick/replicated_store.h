@@ -39,15 +39,19 @@ class ReplicatedStore : Immovable {
 
   template <class Request>
   auto read(Request request) {
+    FileId subject = FileId::kNone;
+    if constexpr (requires { request.file; }) subject = request.file;
+    if constexpr (std::is_same_v<Request, Lookup::Request>) subject = request.name.parent;
     auto job = [&store = store_, request = std::move(request)] { return store.handle(request); };
-    return run_read(std::move(job));
+    return run_read(std::move(job), subject);
   }
 
-  /// Runs a job that reads the local store and returns a Result.
+  /// Runs a job that reads the local store and returns a Result. If it reads only one file, or one
+  /// name in a directory, that `subject` lets it pass changes to other files.
   template <class Function, class Seen = std::invoke_result_t<Function&>>
-  Task<Seen> run_read(Function job) {
+  Task<Seen> run_read(Function job, FileId subject = FileId::kNone) {
     if (replication_)
-      return confirm_after(replication_->disk().run(JobClass::kRead, std::move(job)));
+      return confirm_after(replication_->disk().run(JobClass::kRead, std::move(job)), subject);
     return offload(loop_, JobClass::kRead, std::move(job));
   }
 
@@ -55,7 +59,8 @@ class ReplicatedStore : Immovable {
   Task<Result<Read::Reply>> read_bytes(Read::Request request, Buffer room);
 
   /// Call before giving an answer that came from memory. See Replication::confirm().
-  Task<Result<>> confirm();
+  Task<Result<>> confirm() { return confirm({}); }
+  Task<Result<>> confirm(Shown shown);
   Duration promise_to_serve(Duration wanted) {
     return replication_ ? replication_->promise_to_serve(wanted) : wanted;
   }
@@ -72,9 +77,13 @@ class ReplicatedStore : Immovable {
   }
 
   template <class Seen>
-  Task<Seen> confirm_after(Task<Seen> reading) {
+  Task<Seen> confirm_after(Task<Seen> reading, FileId subject) {
     auto seen = co_await reading;
-    const auto confirmed = co_await replication_->confirm();
+    Shown shown{seen ? subject : FileId::kNone};
+    if constexpr (std::is_same_v<Seen, Result<Attributes>>) {
+      if (seen && subject != FileId::kNone) shown.back() = seen->id;
+    }
+    const auto confirmed = co_await replication_->confirm(shown);
     if (!confirmed) co_return propagate(confirmed);
     co_return seen;
   }

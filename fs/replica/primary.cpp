@@ -155,11 +155,20 @@ Task<Result<Packed>> Primary::change(PackedRequest request, Origin origin) {
   co_return std::move(*pending->outcome);
 }
 
+uint64_t Primary::last_change_to(Shown files) const {
+  if (files == Shown()) return applied_;
+  uint64_t last = start_.sequence;
+  for (const FileId file : files) {
+    if (file != FileId::kNone) last = std::max(last, last_touched_[number(file) % kTouchedSlots]);
+  }
+  return last;
+}
+
 // The reader may have seen a change from the batch that is being applied, which has no number yet.
-Task<Result<>> Primary::confirm() {
+Task<Result<>> Primary::confirm(Shown shown) {
   const uint64_t batch = batches_begun_;
   while (!ended_ && batches_done_ < batch) co_await news_.wait();
-  const uint64_t sequence = applied_;
+  const uint64_t sequence = last_change_to(shown);
   while (!ended_ && (committed() < sequence || !may_show_files() || state_.must_yield()))
     co_await news_.wait();
   co_return ended_ ? fail(kNotServing) : Result<>();
@@ -175,7 +184,8 @@ Task<Result<Sync::Reply>> Primary::sync(Sync::Request request) {
   for (BackupTracker& backup : backups_) backup.sync(request, pending);
   auto synced = co_await state_.sync(request);
   while (!ended_ && pending.use_count() > 1) co_await news_.wait();
-  const auto confirmed = co_await confirm();
+  const Shown any{};
+  const auto confirmed = co_await confirm(any);
   if (confirmed && synced) state_.dirty_log->progress().learn({covered, covered});
   co_return confirmed ? synced : propagate(confirmed);
 }
@@ -191,7 +201,8 @@ Task<Result<Read::Reply>> Primary::read_from_backup(Read::Request request) {
     auto reading = backup.first->data.call<ReadCopy>({backup.second, request});
     auto bytes = co_await within(state_.loop, kBackupReadLimit, std::move(reading));
     if (!bytes || !*bytes) continue;
-    const auto confirmed = co_await confirm();
+    const Shown shown{request.file};
+    const auto confirmed = co_await confirm(shown);
     co_return confirmed ? std::move(*bytes) : propagate(confirmed);
   }
   co_return ended_ ? fail(kNotServing) : fail(EIO);
@@ -264,6 +275,8 @@ Task<> Primary::apply(Batch batch) {
       state_.replies.note(*replay);
       pending.was_passed_on = all[n].outcome.has_value();
     }
+    for (const DirtyItem& item : all[n].items)
+      last_touched_[number(item.file) % kTouchedSlots] = applied_;
     if (all[n].remedy) {
       rare<"a change fails half-way on the primary">();
       pending.is_half_done = true;

@@ -50,7 +50,7 @@ class Primary final : public Replication {
   Task<> join() { return applying_.join(); }
 
   Task<Result<Packed>> change(PackedRequest request, Origin origin) override;
-  Task<Result<>> confirm() override;
+  Task<Result<>> confirm(Shown shown) override;
   Duration promise_to_serve(Duration wanted) override;
   Task<Result<Sync::Reply>> sync(Sync::Request request) override;
   Task<Result<Read::Reply>> read_from_backup(Read::Request request) override;
@@ -72,6 +72,7 @@ class Primary final : public Replication {
     /// It failed after it had had some effect, so it must not be run again.
     bool is_half_done = false;
   };
+  static constexpr size_t kTouchedSlots = 1024;
   using Batch = std::vector<std::shared_ptr<Pending>>;
 
   [[nodiscard]] bool has_minimum() const {
@@ -80,6 +81,8 @@ class Primary final : public Replication {
   /// Whether no member has taken over, or may be about to, that lacks what the committed changes
   /// have left here.
   [[nodiscard]] bool may_show_files() const;
+  /// The last change that may have touched these files.
+  [[nodiscard]] uint64_t last_change_to(Shown files) const;
   [[nodiscard]] bool may_run(const Pending& pending) const;
   [[nodiscard]] bool has_work() const;
   Batch take_batch();
@@ -97,6 +100,8 @@ class Primary final : public Replication {
   std::deque<std::shared_ptr<Pending>> queue_;
   /// The sequence number of the last change in the local store.
   uint64_t applied_;
+  /// By file, the last change that may have touched it. Files share slots, which costs only time.
+  std::vector<uint64_t> last_touched_ = std::vector<uint64_t>(kTouchedSlots);
   /// By the lease clock.
   TimePoint promised_until_;
   uint64_t batches_begun_ = 0;

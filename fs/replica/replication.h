@@ -5,6 +5,9 @@
 
 namespace rdmafs::fs {
 
+/// The files that a read tells of: one, or a directory and a file in it. With none, it may be any.
+using Shown = std::array<FileId, 2>;
+
 /// What the file service needs from its group's primary, for one term. Primary implements it. Once
 /// the term has ended, every call fails with kNotServing.
 class Replication : Immovable {
@@ -18,7 +21,7 @@ class Replication : Immovable {
   virtual Task<Result<Packed>> change(PackedRequest request, Origin origin) = 0;
   /// Call after reading the local store, and before answering. It waits until every change that the
   /// read may have seen is on every copy in sync, and until this brick has the lease.
-  virtual Task<Result<>> confirm() = 0;
+  virtual Task<Result<>> confirm(Shown shown) = 0;
   /// Returns for how long no other member can take over unless this one hands over, up to `wanted`.
   virtual Duration promise_to_serve(Duration wanted) = 0;
   /// Syncs the file on every copy in sync.

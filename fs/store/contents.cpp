@@ -233,8 +233,10 @@ Result<Sync::Reply> Contents::handle(const Sync::Request& request) {
   // Without its layout or its generation, which are metadata, a striped file's data is not found.
   auto synced = sync(*file, request.data_only && !directory_.is_striped());
   if (!synced || !is_object(file->id)) return synced;
-  const auto shard = directory_.open_private(shard_path(number(file->id)));
-  const auto named = shard ? shard->sync() : propagate(shard);
+  const auto named = unsynced_shards_.sync_name(file->id, [&] {
+    const auto shard = directory_.open_private(shard_path(number(file->id)));
+    return shard ? shard->sync() : propagate(shard);
+  });
   return named ? synced : propagate(named);
 }
 

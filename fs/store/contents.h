@@ -7,6 +7,7 @@
 #include "fs/store/ids/file_table.h"
 #include "fs/store/running_syncs.h"
 #include "fs/store/stripe_guard.h"
+#include "fs/store/unsynced_shards.h"
 
 namespace rdmafs::fs {
 
@@ -56,6 +57,8 @@ class Contents : Immovable {
   /// Opens the file, runs `edit`, and counts the change. See kHasSetId.
   Result<Changed> change(FileId id, const Edit& edit, bool drops_set_id = false);
 
+  UnsyncedShards& unsynced_shards() { return unsynced_shards_; }
+
  private:
   /// Like change(), for a Write or an Allocate of `size` bytes, which may be to an object.
   Result<Changed> change_bytes(const auto& request, uint64_t size, const Edit& edit);
@@ -71,6 +74,7 @@ class Contents : Immovable {
   Superblock& superblock_;
   const Log& log_;
   RunningSyncs syncs_;
+  UnsyncedShards unsynced_shards_;
   std::array<std::mutex, 61> versioning_;
 };
 

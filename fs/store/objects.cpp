@@ -13,6 +13,7 @@ Result<> Objects::create(FileId object) {
   const auto shard = all ? directory_.open_private(shard_path(number(object))) : propagate(all);
   if (!shard) return propagate(shard);
   const auto made = shard->make_node(id_name(owner_of(object)), S_IFREG | 0600);
+  contents_.unsynced_shards().note_name(object);
   if (!made) return made.code() == EEXIST ? Result<>() : made;
   files_.forget({object, nullptr});  // One that was lost may still be open.
   return {};

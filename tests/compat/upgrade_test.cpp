@@ -64,6 +64,23 @@ class Upgrade : public ReplicaTest {
   }
 };
 
+TEST_F(Upgrade, AnOldMountWorksBesideAHolderOfDelegations) {
+  start({1, 1});
+  runner_ = kOld;
+  add_mount("old");
+  sh("mkdir old/d; echo first >old/d/file; echo second >old/d/next; ls -l a/d");
+  ASSERT_EQ(read_file("a/d/file"), "first\n");
+  ASSERT_NE(a().status(".delegations"), "0");
+  const Fd replaced = open_file("a/d/file", O_RDONLY | O_DIRECT);
+  sh("mv old/d/next old/d/file; touch old/d/new");
+  EXPECT_EQ(read_file("a/d/file"), "second\n");
+  EXPECT_TRUE(exists("a/d/new"));
+  EXPECT_EQ(read_at(replaced, 0, 4096), "first\n");
+  EXPECT_NE(a().status(".recalls"), "0");
+  write_file("a/d/file", "third");
+  EXPECT_EQ(read_file("old/d/file"), "third");
+}
+
 TEST_F(Upgrade, RollsUnderLoadAndOneBrickCanBeTakenBack) {
   start_release_1({2, 3});
   Load load;

@@ -1,5 +1,6 @@
 rdmafs_test(fs_test
   SOURCES
+    brick/delegation_test.cpp
     brick/limits_test.cpp
     brick/served_brick.cpp
     options/options_test.cpp

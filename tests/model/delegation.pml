@@ -1,5 +1,7 @@
 /* Delegations: one file, one client that may hold it, and other clients that change or remove it.
- * The product does not have them yet; this is the protocol that it is to follow.
+ * In the product a grant has no number: a client ignores it after any recall that came since it
+ * asked, which is stricter. And a client reports its open files after the answer, while they still
+ * count as open.
  *
  * Every message can be lost, or put off for any time, and so can every step of the holder, which
  * stands for a freeze. Clocks run at one rate, and each timer is the number of ticks that it has

@@ -67,10 +67,5 @@ foreach(part 0 1 2 3)
 endforeach()
 
 if(NOT RDMAFS_SANITIZE)
-  # Seeds that have found a fault, until a change to the simulation gives them another history.
-  add_test(NAME Simulation.ABrickIsPromotedWhileItStands COMMAND simulator --first-seed 8435 --seeds 1)
-  add_test(NAME Simulation.AStatFailsAsABrickStarts COMMAND simulator --first-seed 28041 --seeds 1)
-  set_tests_properties(Simulation.ABrickIsPromotedWhileItStands Simulation.AStatFailsAsABrickStarts
-    PROPERTIES LABELS simulation)
   include(planted.cmake)
 endif()

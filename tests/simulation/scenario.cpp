@@ -5,7 +5,6 @@
 #include "tests/simulation/workloads/canary.h"
 #include "tests/simulation/workloads/workload.h"
 #include "tools/admin/fsck.h"
-#include "tools/admin/volume_edits.h"
 
 namespace rdmafs::simulation {
 namespace {
@@ -149,14 +148,7 @@ class Scenario : Immovable {
       if (is_over || world_.excuses.promises_are_void()) co_return;
       for (size_t group = 0; group < world_.group_count(); ++group) {
         Member* member = world_.excuses.may_need_promotion ? choose_for_promotion(group) : nullptr;
-        if (member == nullptr) continue;
-        const Address address{member->host.machine.address};
-        const OperatorHost::Command promote = [&](tools::Admin& admin) {
-          return tools::promote_brick(admin, {address, "vol"}, address, true);
-        };
-        const std::string words = "volume promote " + member->host.machine.name;
-        member->may_lack_unsynced = member->lacks_replies = true;
-        [[maybe_unused]] const auto promoted = co_await world_.admin.command(words, promote);
+        if (member != nullptr) co_await world_.promote(*member);
       }
     }
   }

@@ -123,6 +123,16 @@ Task<bool> World::until(std::function<bool()> done, Duration limit) {
   co_return done();
 }
 
+Task<> World::promote(Member& member) {
+  const Address address{member.host.machine.address};
+  const OperatorHost::Command command = [&](tools::Admin& tool) {
+    return tools::promote_brick(tool, {address, "vol"}, address, true);
+  };
+  const std::string words = "volume promote " + member.host.machine.name;
+  member.may_lack_unsynced = member.lacks_replies = true;
+  [[maybe_unused]] const auto promoted = co_await admin.command(words, command);
+}
+
 Task<Member*> World::await_election(size_t group_index, Duration limit) {
   const TimePoint deadline = time.now() + limit;
   const uint64_t term = excuses.view(group_index).term;

@@ -36,6 +36,8 @@ class World : Immovable {
   Task<bool> until(std::function<bool()> done, Duration limit);
   /// Returns the next winner as soon as etcd has it, or null if there is none within `limit`.
   Task<Member*> await_election(size_t group_index, Duration limit);
+  /// Runs `volume promote --force` on it, which may fail.
+  Task<> promote(Member& member);
 
   const Shape shape;
   sim::SimLoop time;

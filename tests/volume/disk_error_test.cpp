@@ -46,6 +46,23 @@ TEST_F(DiskErrors, ALossIsReportedAlthoughTheBrickIsKilledWhileItRecordsIt) {
   EXPECT_EQ(syncing.get(), EIO);
 }
 
+TEST_F(DiskErrors, ACopyDoesNotStartWithoutTheTimeOfItsProgress) {
+  start({1, 2});
+  write_file("a/file", "data");
+  Brick& copy = backup();
+  copy.stop();
+  // The first call is for the file's size.
+  const Outcome started =
+      run(fmt::format("timeout 20 strace -f -o /dev/null -P $PWD/{}/.rdmafs/progress -e "
+                      "inject=%fstat:error=EIO:when=2 {}",
+                      copy.name(), copy.command()));
+  EXPECT_EQ(started.status, 1);
+  EXPECT_THAT(started.err, HasSubstr(".rdmafs/progress: Input/output error"));
+  copy.start();
+  expect_equal_copies();
+  EXPECT_THAT(copy.log(), testing::Not(HasSubstr("changed")));
+}
+
 TEST_F(DiskErrors, ADirtyLogThatCannotBeWrittenKeepsWhatItHad) {
   start({1, 2});
   await_empty_dirty_logs();

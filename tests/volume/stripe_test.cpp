@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "tests/support/injection.h"
 #include "tests/support/parallel.h"
 #include "tests/volume/volume_test.h"
 
@@ -48,6 +49,16 @@ TEST_F(Stripes, WhatWasCutOffComesBackAsZeros) {
               digest(bytes.substr(0, size) + std::string(bytes.size() - size, '\0')));
     EXPECT_LT(stored_bytes("b/file"), size + 64 * kKiB);
   }
+}
+
+TEST_F(Stripes, ATruncationSyncsTheFileAndEachObjectAndNothingElse) {
+  write_synced("a/file", random_bytes(9 * kMiB));
+  std::list<Injection> syncs;
+  for (size_t n = 0; n < 3; ++n) syncs.emplace_back(brick(n).process(), "fsync", "");
+  must(truncate("a/file", 5 * kMiB));
+  size_t count = 0;
+  for (const Injection& of_brick : syncs) count += of_brick.count();
+  EXPECT_EQ(count, 1U + 3);
 }
 
 TEST_F(Stripes, HolesAreFoundAcrossBricks) {

@@ -56,6 +56,22 @@ class SlowNameServer : Immovable {
   std::jthread thread_;
 };
 
+TEST_F(Waiting, AReadPassesAChangeToAnotherFileButNotOneToItsOwn) {
+  start({1, 2});
+  sh("echo old >a/changing; echo calm >a/calm");
+  const Fd changing = open_file("b/changing", O_RDONLY | O_DIRECT);
+  const Fd calm = open_file("b/calm", O_RDONLY | O_DIRECT);
+  const std::string first_copy = primary().name() + "/changing";
+  const std::string second_copy = backup().name() + "/changing";
+  const Injection slow(backup().process(), "pwrite64", "delay_enter=4s", {second_copy});
+  Process writer("echo new | dd of=a/changing conv=notrunc", "out", "out");
+  ASSERT_TRUE(eventually([&] { return read_file(first_copy) == "new\n"; }));
+  EXPECT_EQ(read_at(calm, 0, 4096), "calm\n");
+  EXPECT_EQ(read_file(second_copy), "old\n");
+  EXPECT_EQ(read_at(changing, 0, 4096), "new\n");
+  EXPECT_EQ(read_file(second_copy), "new\n");
+}
+
 TEST_F(Waiting, ManySlowSyncsUnseatNobodyAndHoldUpNoOtherChange) {
   constexpr size_t kFiles = 100;
   start({1, 2});

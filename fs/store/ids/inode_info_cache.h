@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -25,28 +27,36 @@ class InodeInfoCache {
 
   void put(const Info& info) {
     const std::lock_guard lock(mutex_);
-    const size_t slot = info.inode % kSlots;
-    std::vector<Info>& page = pages_[slot / kPageSlots];
-    page.resize(kPageSlots);
-    page[slot % kPageSlots] = info;
+    const size_t index = info.inode % kSets;
+    std::vector<Set>& page = pages_[index / kPageSets];
+    page.resize(kPageSets);
+    Set& set = page[index % kPageSets];
+    // The newest comes first, and takes the place of its own older entry or of the oldest.
+    auto* const leaving = std::ranges::find(set.begin(), set.end() - 1, info.inode, &Info::inode);
+    std::move_backward(set.begin(), leaving, leaving + 1);
+    set.front() = info;
   }
 
   std::optional<Info> find(uint64_t inode) {
     const std::lock_guard lock(mutex_);
-    const size_t slot = inode % kSlots;
-    const std::vector<Info>& page = pages_[slot / kPageSlots];
-    if (inode == 0 || page.empty() || page[slot % kPageSlots].inode != inode) return std::nullopt;
-    return page[slot % kPageSlots];
+    const size_t index = inode % kSets;
+    const std::vector<Set>& page = pages_[index / kPageSets];
+    if (inode == 0 || page.empty()) return std::nullopt;
+    const Set& set = page[index % kPageSets];
+    const auto* const found = std::ranges::find(set, inode, &Info::inode);
+    return found == set.end() ? std::nullopt : std::optional(*found);
   }
 
  private:
-  /// Up to 14 MiB. A prime, since filesystems give out inode numbers in aligned runs.
-  static constexpr size_t kSlots = 262139;
-  /// Slots are allocated this many at a time, as they are needed.
-  static constexpr size_t kPageSlots = 256;
+  using Set = std::array<Info, 4>;
+
+  /// Up to 56 MiB. A prime, since filesystems give out inode numbers in aligned runs.
+  static constexpr size_t kSets = 262139;
+  /// Sets are allocated this many at a time, as they are needed.
+  static constexpr size_t kPageSets = 64;
 
   std::mutex mutex_;
-  std::vector<std::vector<Info>> pages_{kSlots / kPageSlots + 1};
+  std::vector<std::vector<Set>> pages_{kSets / kPageSets + 1};
 };
 
 }  // namespace rdmafs::fs

@@ -109,12 +109,30 @@ Task<> delay_old_primary(Strike& strike) {
   co_await strike.hold();
 }
 
+/// An impatient administrator promotes the last copy while it waits for etcd to elect it.
+Task<> promote_candidate(Strike& strike) {
+  World& world = strike.world;
+  Member* primary = world.primary(strike.victim().group);
+  if (primary == nullptr || world.shape.copies != 2) co_return;
+  Member& candidate = *mirrors_of(world, *primary).front();
+  const Trouble trouble(world, nullptr, kSilences);
+  const Downtime downtime(world, *primary);
+  const Raised late(world.etcd.late_swaps);
+  strike.note("kill -9 {}", primary->host.machine.name);
+  primary->host.kill();
+  const TimePoint deadline = world.time.now() + 3 * fs::kElectionDelay;
+  co_await world.etcd.swap_sent.wait_until(deadline);
+  co_await world.promote(candidate);
+}
+
 }  // namespace
 
 std::span<const FaultKind> election_faults() {
   static constexpr std::array kKinds{
       FaultKind{"election interrupted", 6, FaultKind::kNeedsMirrors, interrupt_election},
       FaultKind{"old primary heard late", 3, FaultKind::kNeedsMirrors, delay_old_primary},
+      FaultKind{"candidate promoted", 1, FaultKind::kNeedsMirrors | FaultKind::kRunsAlone,
+                promote_candidate},
   };
   return kKinds;
 }
