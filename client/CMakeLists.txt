@@ -1,10 +1,10 @@
 add_library(rdmafs_client STATIC
-  volume/delegation.cpp
   volume/delegations.cpp
   volume/file_data.cpp
   volume/files.cpp
   volume/handle_pool.cpp
   volume/inode.cpp
+  volume/learnt.cpp
   volume/lister.cpp
   volume/listing.cpp
   volume/locks.cpp

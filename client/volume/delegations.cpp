@@ -36,6 +36,7 @@ void Delegations::follow_binding() {
 
 void Delegations::drop_all() {
   ++recalls_;
+  for (const auto& entry : held_) ++entry.second.inode->edits;
   held_.clear();
   loop_.stats().delegations = 0;
   changed_.notify_all();
@@ -50,7 +51,8 @@ Delegation* Delegations::accept(Ticket ticket, const InodeRef& inode) {
   follow_binding();
   if (ticket.recalls != recalls_ || inode->attributes().links == 0) return nullptr;
   trim();
-  Delegation& held = held_.try_emplace(inode->id(), inode, ++last_serial_, weight_).first->second;
+  Delegation& held = held_[inode->id()];
+  held.inode = inode;
   by_use_.push_back(held);
   loop_.stats().delegations = held_.size();
   return &held;
@@ -58,12 +60,12 @@ Delegation* Delegations::accept(Ticket ticket, const InodeRef& inode) {
 
 // The brick need not know: it will recall the file in due course, and get its answer.
 void Delegations::give_up(FileId file) {
-  held_.erase(file);
+  if (const auto held = held_.extract(file)) ++held.mapped().inode->edits;
   loop_.stats().delegations = held_.size();
 }
 
 void Delegations::trim() {
-  while (weight_ > max_weight_) give_up(by_use_.front().inode()->id());
+  while (held_.size() + weight_ > max_weight_) give_up(by_use_.front().inode->id());
 }
 
 Delegation* Delegations::find(FileId file) {
@@ -72,16 +74,20 @@ Delegation* Delegations::find(FileId file) {
   return found == held_.end() ? nullptr : &found->second;
 }
 
+Learnt& Delegations::learnt(Delegation& held) {
+  if (!held.learnt) held.learnt = std::make_unique<Learnt>(weight_);
+  return *held.learnt;
+}
+
 Delegations::Stamp Delegations::stamp(const Inode& inode) {
-  const Delegation* held = find(inode.id());
-  return {held != nullptr ? held->serial() : 0, inode.edits};
+  const bool is_held = find(inode.id()) != nullptr;
+  return {is_held, inode.edits};
 }
 
 Delegation* Delegations::unchanged(const Inode& inode, Stamp stamp) {
   trim();
   Delegation* held = find(inode.id());
-  const bool holds = held != nullptr && held->serial() == stamp.serial &&
-                     inode.edits == stamp.edits && inode.changes_under_way == 0;
+  const bool holds = stamp.is_held && inode.edits == stamp.edits && inode.changes_under_way == 0;
   return holds ? held : nullptr;
 }
 
@@ -100,9 +106,9 @@ bool Delegations::has_period() {
 
 Delegation* Delegations::trusted(FileId file) {
   Delegation* held = are_wanted() ? find(file) : nullptr;
-  if (held == nullptr || held->inode()->changes_under_way != 0 || !has_period()) return nullptr;
+  if (held == nullptr || held->inode->changes_under_way != 0 || !has_period()) return nullptr;
   by_use_.push_back(*held);
-  held->inode()->confirm();
+  held->inode->confirm();
   return held;
 }
 
@@ -136,7 +142,7 @@ void Delegations::handle_notice(const Frame& frame) {
 void Delegations::take(const fs::Recall& recall) {
   const auto take_back = [this](FileId file) {
     if (handles_.is_unreported(file)) binding_.to_reclaim.push_back(file);
-    if (const Delegation* held = find(file)) expire(*held->inode());
+    if (const Delegation* held = find(file)) expire(*held->inode);
     give_up(file);
   };
   uint64_t number = recall.answered;
@@ -146,7 +152,7 @@ void Delegations::take(const fs::Recall& recall) {
     ++loop_.stats().recalls;
     files.for_each(take_back);
     if (files.mask != fs::Recall::kEverything.mask) continue;
-    for (const auto& entry : held_) expire(*entry.second.inode());
+    for (const auto& entry : held_) expire(*entry.second.inode);
     drop_all();
   }
   binding_.answered = std::max(binding_.answered, number);
@@ -158,7 +164,6 @@ void Delegations::take(const fs::Recall& recall) {
 void Delegations::expire(Inode& inode) {
   if (recalled_ && inode.time_to_live() > Duration::zero()) recalled_(inode);
   inode.expire();
-  ++inode.edits;
 }
 
 Task<> Delegations::settle() {
@@ -191,11 +196,10 @@ void Delegations::OwnChange::succeeded(const std::string& name, FileId file) {
   succeeded();
   Delegation* held = all_.find(inode_->id());
   if (held == nullptr) return;
-  if (held->serial() == stamp_.serial && inode_->edits == stamp_.edits &&
-      inode_->changes_under_way == 1) {
-    held->change(name, file);
+  if (stamp_.is_held && inode_->edits == stamp_.edits && inode_->changes_under_way == 1) {
+    all_.learnt(*held).learn(name, file);
   } else {
-    held->forget_names();
+    held->learnt.reset();
   }
 }
 
@@ -206,7 +210,7 @@ Delegations::OwnChange::~OwnChange() {
     ++all_.recalls_;  // A grant from before the change may still be on its way.
     all_.give_up(inode_->id());
   } else if (const auto held = all_.held_.find(inode_->id()); held != all_.held_.end()) {
-    held->second.forget_values();
+    if (held->second.learnt) held->second.learnt->forget_values();
   }
 }
 

@@ -3,10 +3,16 @@
 #include <functional>
 #include <unordered_map>
 
-#include "client/volume/delegation.h"
 #include "client/volume/handle_pool.h"
+#include "client/volume/learnt.h"
 
 namespace rdmafs::client {
+
+/// There can be millions, and under most nothing is learnt.
+struct Delegation : ListNode {
+  InodeRef inode;
+  std::unique_ptr<Learnt> learnt;
+};
 
 /// The delegations that this client holds; see fs/protocol/delegation_notices.h. It asks for a
 /// period only when it is about to use one, so an idle client sends nothing and holds nobody up.
@@ -19,7 +25,7 @@ class Delegations : Immovable {
   };
   /// Take one before asking about a file. The answer may be kept if the stamp still holds then.
   struct Stamp {
-    uint64_t serial = 0;
+    bool is_held = false;
     uint32_t edits = 0;
   };
 
@@ -60,6 +66,8 @@ class Delegations : Immovable {
   /// Likewise, but if only the period has run out, it waits for a new one.
   Task<Delegation*> confirm(FileId file);
 
+  Learnt& learnt(Delegation& held);
+
   Stamp stamp(const Inode& inode);
   /// The file's delegation, if it has been held since the stamp and nothing has changed the file.
   Delegation* unchanged(const Inode& inode, Stamp stamp);
@@ -87,10 +95,10 @@ class Delegations : Immovable {
   const size_t max_weight_;
   std::function<void(const Inode&)> recalled_;
 
+  /// Of what has been learnt.
   size_t weight_ = 0;
   List<Delegation> by_use_;
   std::unordered_map<FileId, Delegation> held_;
-  uint64_t last_serial_ = 0;
   /// Whatever else voids the grants that are under way counts too.
   uint64_t recalls_ = 0;
 

@@ -49,7 +49,7 @@ void Inode::revalidate() {
   own_changes_ = 0;
 }
 
-size_t InodeTable::NameHash::operator()(const NameKey& key) const noexcept {
+size_t InodeTable::ByName::operator()(NameKey key) const {
   return std::hash<std::string_view>()(key.name) + 0x9e3779b97f4a7c15U * fs::number(key.parent);
 }
 
@@ -71,8 +71,8 @@ InodeRef InodeTable::find(FileId id) const {
 }
 
 InodeRef InodeTable::find(FileId parent, std::string_view name) const {
-  const auto found = by_name_.find({parent, name});
-  return found == by_name_.end() ? nullptr : find(found->second->id());
+  const auto found = by_name_.find(NameKey(parent, name));
+  return found == by_name_.end() ? nullptr : find((*found)->id());
 }
 
 void InodeTable::set_name(Inode& inode, FileId parent, std::string_view name) {
@@ -81,17 +81,17 @@ void InodeTable::set_name(Inode& inode, FileId parent, std::string_view name) {
   unname(inode);
   inode.parent_ = parent;
   inode.name_ = name;
-  by_name_[{parent, inode.name_}] = &inode;
+  by_name_.insert(&inode);
 }
 
 void InodeTable::forget_name(FileId parent, std::string_view name) {
-  if (const auto found = by_name_.find({parent, name}); found != by_name_.end()) {
-    unname(*found->second);
+  if (const auto found = by_name_.find(NameKey(parent, name)); found != by_name_.end()) {
+    unname(**found);
   }
 }
 
 void InodeTable::unname(Inode& inode) {
-  if (!inode.name_.empty()) by_name_.erase({inode.parent_, inode.name_});
+  if (!inode.name_.empty()) by_name_.erase(&inode);
   inode.name_.clear();
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "client/volume/unsynced.h"
 #include "fs/protocol/types.h"
@@ -58,7 +59,7 @@ class Inode : Immovable {
   /// The directory in which the file was last seen.
   [[nodiscard]] FileId parent() const { return parent_; }
 
-  /// Rises whenever this client starts or finishes changing the file, and when it is recalled.
+  /// Rises whenever this client starts or finishes changing the file, and when its delegation ends.
   uint32_t edits = 0;
   uint32_t changes_under_way = 0;
 
@@ -106,12 +107,20 @@ class InodeTable : Immovable {
   friend class Inode;
 
   struct NameKey {
+    NameKey(FileId directory, std::string_view text) : parent(directory), name(text) {}
+    // NOLINTNEXTLINE(google-explicit-constructor): the table has inodes, and is searched by name.
+    NameKey(const Inode* inode) : NameKey(inode->parent_, inode->name_) {}
+
     FileId parent;
-    std::string_view name;  // Points into the inode.
-    bool operator==(const NameKey&) const = default;
+    std::string_view name;
   };
-  struct NameHash {
-    size_t operator()(const NameKey& key) const noexcept;
+  /// Both the hash and the equality.
+  struct ByName {
+    using is_transparent = void;
+    size_t operator()(NameKey key) const;
+    bool operator()(NameKey one, NameKey other) const {
+      return one.parent == other.parent && one.name == other.name;
+    }
   };
 
   void unname(Inode& inode);
@@ -119,7 +128,7 @@ class InodeTable : Immovable {
   Loop& loop_;
   Duration attribute_timeout_{};
   std::unordered_map<FileId, std::weak_ptr<Inode>> by_id_;
-  std::unordered_map<NameKey, Inode*, NameHash> by_name_;
+  std::unordered_set<Inode*, ByName, ByName> by_name_;
 };
 
 }  // namespace rdmafs::client

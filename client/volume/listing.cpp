@@ -46,7 +46,7 @@ Task<Result<>> Listing::fetch() {
   directory_->update(reply->directory, batch_time_);
   next_ = reply->next;
   const Delegation* granted = reply->delegated ? delegations.accept(ticket, directory_) : nullptr;
-  if (granted != nullptr && is_first) stamp_.serial = granted->serial();
+  if (granted != nullptr && is_first) stamp_.is_held = true;
   auto taken = take_batch(reply->payload.view(), ticket);
   if (taken) keep_if_whole();
   co_return taken;
@@ -54,7 +54,7 @@ Task<Result<>> Listing::fetch() {
 
 // Files that are no longer delegated would each take a lookup, so for many the brick is asked.
 bool Listing::take_delegated(const Delegation& directory) {
-  auto known = directory.listing();
+  auto known = directory.learnt ? directory.learnt->listing() : std::nullopt;
   if (!known) return false;
   const auto is_lost = [this](const Entry& entry) {
     return context_.delegations.trusted(entry.id) == nullptr;
@@ -70,7 +70,7 @@ bool Listing::take_delegated(const Delegation& directory) {
 void Listing::keep_if_whole() {
   if (next_ || std::ranges::count(entries_, FileId::kNone, &Entry::id) != 0) return;
   if (Delegation* held = context_.delegations.unchanged(*directory_, stamp_))
-    held->learn_all(entries_);
+    context_.delegations.learnt(*held).learn_all(entries_);
 }
 
 Result<> Listing::take_batch(std::string_view bytes, Delegations::Ticket ticket) {
@@ -103,8 +103,8 @@ std::optional<Listing::FreshEntry> Listing::fresh_entry(size_t index) {
   Delegations& delegations = context_.delegations;
   if (delegations.unchanged(*directory_, stamp_) != nullptr) {
     if (const Delegation* held = delegations.trusted(entries_[index].id)) {
-      context_.inodes.set_name(*held->inode(), directory_->id(), entries_[index].name);
-      return FreshEntry{held->inode()};
+      context_.inodes.set_name(*held->inode, directory_->id(), entries_[index].name);
+      return FreshEntry{held->inode};
     }
   }
   const size_t first = entries_.size() - batch_.size();

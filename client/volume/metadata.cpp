@@ -51,11 +51,13 @@ Task<Result<Buffer>> Metadata::read_value(InodeRef inode, std::string key,
                                           typename Rpc::Request request) {
   Delegations& delegations = context_.delegations;
   const Delegation* held = co_await delegations.confirm(inode->id());
-  if (const auto* known = held != nullptr ? held->find_value(key) : nullptr) co_return *known;
+  if (const auto* known = held != nullptr && held->learnt ? held->learnt->find_value(key) : nullptr)
+    co_return *known;
   const Delegations::Stamp stamp = delegations.stamp(*inode);
   const auto reply = co_await context_.tree.call<Rpc>(std::move(request));
   auto value = reply ? Result<Buffer>(reply->payload) : propagate(reply);
-  if (Delegation* still = delegations.unchanged(*inode, stamp)) still->learn_value(key, value);
+  if (Delegation* still = delegations.unchanged(*inode, stamp))
+    delegations.learnt(*still).learn_value(key, value);
   co_return value;
 }
 

@@ -30,7 +30,7 @@ Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle 
   const auto found = co_await context_.tree.call<fs::Lookup>(request);
   Delegation* directory = delegations.unchanged(*parent, stamp);
   if (directory != nullptr && (found || found.code() == ENOENT))
-    directory->learn(name, found ? found->id : FileId::kNone);
+    delegations.learnt(*directory).learn(name, found ? found->id : FileId::kNone);
   if (!found) {
     context_.inodes.forget_name(parent->id(), name);
     co_return propagate(found);
@@ -44,19 +44,21 @@ Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle 
 std::optional<Result<InodeRef>> Names::find_delegated(const Inode& parent,
                                                       const std::string& name) {
   const Delegation* directory = context_.delegations.trusted(parent.id());
-  const auto id = directory != nullptr ? directory->find(name) : std::nullopt;
+  const auto id =
+      directory != nullptr && directory->learnt ? directory->learnt->find(name) : std::nullopt;
   if (id == FileId::kNone) return Result<InodeRef>(fail(ENOENT));
   const Delegation* file = id ? context_.delegations.trusted(*id) : nullptr;
   if (file == nullptr) return std::nullopt;
-  context_.inodes.set_name(*file->inode(), parent.id(), name);
-  return Result<InodeRef>(file->inode());
+  context_.inodes.set_name(*file->inode, parent.id(), name);
+  return Result<InodeRef>(file->inode);
 }
 
 Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
   Delegation* directory = co_await context_.delegations.confirm(parent->id());
-  if (directory != nullptr && !directory->find(name) &&
-      is_worth_listing(parent->attributes(), directory->count_miss())) {
+  Learnt* learnt = directory != nullptr ? &context_.delegations.learnt(*directory) : nullptr;
+  if (learnt != nullptr && !learnt->find(name) &&
+      is_worth_listing(parent->attributes(), learnt->count_miss())) {
     Listing listing(context_, parent);
     [[maybe_unused]] const auto listed = co_await listing.reach(SIZE_MAX);
   }
@@ -133,7 +135,7 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
     // Another call of this client may have found the new directory already, and used it.
     const bool is_empty = S_ISDIR(file.mode) && inode->edits == 0;
     Delegation* held = made->delegated ? delegations.accept(ticket, inode) : nullptr;
-    if (held != nullptr && is_empty) held->learn_all({});
+    if (held != nullptr && is_empty) delegations.learnt(*held).learn_all({});
     co_return inode;
   }
 }

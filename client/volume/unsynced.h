@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
+#include <forward_list>
 
 #include "fs/protocol/rpcs.h"
 
@@ -11,7 +11,7 @@ namespace rdmafs::client {
 /// a group has another verifier later, it may have lost those writes.
 class Unsynced {
  public:
-  [[nodiscard]] const std::vector<fs::GroupVerifier>& all() const { return verifiers_; }
+  [[nodiscard]] const std::forward_list<fs::GroupVerifier>& all() const { return verifiers_; }
 
   /// Forgets the writes that the group took under another verifier than this, and returns whether
   /// there were any.
@@ -24,13 +24,13 @@ class Unsynced {
   /// Call drop_lost() first.
   void add(fs::GroupVerifier now) {
     if (std::ranges::count(verifiers_, now.group, &fs::GroupVerifier::group) == 0)
-      verifiers_.push_back(now);
+      verifiers_.push_front(now);
   }
 
   void clear() { verifiers_ = {}; }
 
  private:
-  std::vector<fs::GroupVerifier> verifiers_;
+  std::forward_list<fs::GroupVerifier> verifiers_;  // Every inode has one, and it is small.
 };
 
 }  // namespace rdmafs::client

@@ -53,6 +53,7 @@ TEST_F(Stripes, WhatWasCutOffComesBackAsZeros) {
 
 TEST_F(Stripes, ATruncationSyncsTheFileAndEachObjectAndNothingElse) {
   write_synced("a/file", random_bytes(9 * kMiB));
+  must(truncate("a/file", 8 * kMiB));  // The first also makes a directory.
   std::list<Injection> syncs;
   for (size_t n = 0; n < 3; ++n) syncs.emplace_back(brick(n).process(), "fsync", "");
   must(truncate("a/file", 5 * kMiB));
