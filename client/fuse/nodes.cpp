@@ -30,6 +30,7 @@ bool Node::tell(const fs::Attributes& attributes) {
   // The ctime covers changes made in the brick's directory itself, which no counter sees.
   const uint64_t stamp = attributes.change ^ (uint64_t{attributes.ctime.nanoseconds} << 32);
   const bool news = stamp != told_stamp || attributes.size != told_size;
+  was_resized = told_stamp != 0 && attributes.size != told_size;
   told_stamp = stamp;
   told_size = attributes.size;
   return news;
@@ -44,7 +45,9 @@ Nodes::Nodes(Loop& loop, Volume& volume)
       drops_(loop) {
   nodes_[FUSE_ROOT_ID] = {.inode = volume.top(), .lookups = 1};
   volume.delegations().on_recall([this](const Inode& inode) {
-    if (find(number_of(inode)) != nullptr) drop_attributes(number_of(inode));
+    // That would make the kernel discard a reply that it has yet to take, and with it the size.
+    const Node* node = find(number_of(inode));
+    if (node != nullptr && !node->was_resized) drop_attributes(number_of(inode));
   });
 }
 

@@ -19,6 +19,8 @@ struct Node {
   /// The kernel holds no page from before this data version.
   uint32_t pages_version = 0;
   bool has_pages = false;
+  /// The size was new to it, so it may be about to take it.
+  bool was_resized = false;
 
   [[nodiscard]] bool pages_are_stale() const {
     return has_pages && pages_version != inode->data_version();

@@ -85,6 +85,8 @@ void Client::deliver() {
     last_error_ = outcome ? "" : printable(outcome.error().text());
     done(outcome ? *outcome : -outcome.code());
   }
+  // Calls that delegations answer need no I/O, so a chain of them could keep the loop for itself.
+  if (!outcomes_.empty()) loop_.end_turn();
 }
 
 }  // namespace rdmafs::library

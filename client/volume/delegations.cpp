@@ -16,10 +16,11 @@ constexpr Duration kLongestRenewalWait = 1s;
 }  // namespace
 
 Delegations::Delegations(Loop& loop, const fs::Options& options, fs::GroupConnection& tree,
-                         HandlePool& handles, size_t max_weight)
+                         const InodeTable& inodes, HandlePool& handles, size_t max_weight)
     : loop_(loop),
       options_(options),
       tree_(tree),
+      inodes_(inodes),
       handles_(handles),
       max_weight_(max_weight),
       changed_(loop),
@@ -44,12 +45,11 @@ void Delegations::drop_all() {
 
 Delegations::Ticket Delegations::ticket() {
   follow_binding();
-  return {recalls_};
+  return {recalls_, inodes_.changes_forgotten()};
 }
 
 Delegation* Delegations::accept(Ticket ticket, const InodeRef& inode) {
-  follow_binding();
-  if (ticket.recalls != recalls_ || inode->attributes().links == 0) return nullptr;
+  if (ticket != this->ticket() || inode->attributes().links == 0) return nullptr;
   trim();
   Delegation& held = held_[inode->id()];
   held.inode = inode;

@@ -22,6 +22,8 @@ class Delegations : Immovable {
   /// the reply.
   struct Ticket {
     uint64_t recalls = 0;
+    uint64_t changes_forgotten = 0;
+    bool operator==(const Ticket&) const = default;
   };
   /// Take one before asking about a file. The answer may be kept if the stamp still holds then.
   struct Stamp {
@@ -50,7 +52,7 @@ class Delegations : Immovable {
 
   /// `max_weight` limits the files and names that it remembers. The least recently used go first.
   Delegations(Loop& loop, const fs::Options& options, fs::GroupConnection& tree,
-              HandlePool& handles, size_t max_weight);
+              const InodeTable& inodes, HandlePool& handles, size_t max_weight);
   ~Delegations() { drop_all(); }
 
   /// What a request is to say in `wants_delegation`.
@@ -91,6 +93,7 @@ class Delegations : Immovable {
   Loop& loop_;
   const fs::Options& options_;
   fs::GroupConnection& tree_;
+  const InodeTable& inodes_;
   HandlePool& handles_;
   const size_t max_weight_;
   std::function<void(const Inode&)> recalled_;

@@ -8,8 +8,6 @@ namespace {
 /// Up to here, sending a file takes less time than asking for it a second time would.
 constexpr uint32_t kSmallFileBytes = 128 << 10;
 constexpr size_t kMaxPrefetchedBytes = size_t{32} << 20;
-/// Nearer to its limit, the brick must be asked, so that it can refuse.
-constexpr size_t kMaxOpenUnasked = fs::Open::kMaxHandlesPerClient / 4;
 
 Result<uint64_t> bytes_of(const Result<fs::Changed>& changed) {
   if (!changed) return propagate(changed);
@@ -19,11 +17,12 @@ Result<uint64_t> bytes_of(const Result<fs::Changed>& changed) {
 }  // namespace
 
 Task<Result<FileRef>> Files::open(InodeRef inode, bool writable, Prefetch prefetch) {
+  if (open_.size() >= fs::Open::kMaxHandlesPerClient) co_return fail(ENFILE);
   const uint64_t size = inode->attributes().size;
   const bool fits = size > 0 && size <= kSmallFileBytes && prefetched_bytes_ < kMaxPrefetchedBytes;
   if (!fits) prefetch = Prefetch::kNever;
   // The brick must know of a writer, to keep its errors. Contents take a request in any case.
-  if (!writable && prefetch != Prefetch::kAlways && open_.size() < kMaxOpenUnasked) {
+  if (!writable && prefetch != Prefetch::kAlways) {
     const Delegation* held = co_await context_.delegations.confirm(inode->id());
     if (held != nullptr) {
       inode->revalidate();
@@ -77,6 +76,7 @@ Task<Result<FileRef>> Files::open_emptied(InodeRef inode, bool writable, bool dr
 }
 
 Task<Result<FileRef>> Files::create(InodeRef parent, std::string name, NewFile file) {
+  if (open_.size() >= fs::Open::kMaxHandlesPerClient) co_return fail(ENFILE);
   const fs::Handle handle = context_.handles.take();
   const auto inode = co_await names_.create(parent, std::move(name), std::move(file), handle);
   if (!inode) co_return propagate(inode);

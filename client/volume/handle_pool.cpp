@@ -27,7 +27,7 @@ Task<> HandlePool::report(fs::FileId file) {
     }
     if (items.empty()) co_return;
     const fs::Reclaim::Request request{false, Buffer::copy_of(encode(items))};
-    // It fails only past the limit on handles, which unreported openings stay well below.
+    // It fails only past the limit on handles, which Files keeps to.
     [[maybe_unused]] const auto reported = co_await tree_.call<fs::Reclaim>(request);
   }
 }

@@ -8,6 +8,7 @@ Inode::Inode(InodeTable& table, const fs::Attributes& attributes)
     : table_(table), attributes_(attributes), validated_change_(attributes.change) {}
 
 Inode::~Inode() {
+  if (has_own_change_) ++table_.changes_forgotten_;
   table_.unname(*this);
   table_.by_id_.erase(id());
 }
@@ -32,6 +33,7 @@ void Inode::update(const fs::Attributes& attributes, TimePoint when) {
 // Replies come in any order, so own changes are counted rather than chained. One that the last
 // revalidate() already saw must not count again, or it would hide somebody else's.
 void Inode::update_after_own_change(const fs::Attributes& attributes) {
+  has_own_change_ = true;
   if (attributes.change > validated_change_) ++own_changes_;
   update(attributes, table_.loop_.now());
 }

@@ -77,6 +77,7 @@ class Inode : Immovable {
   FileId parent_ = FileId::kNone;
   std::string name_;
   bool gone_ = false;
+  bool has_own_change_ = false;
 };
 
 using InodeRef = std::shared_ptr<Inode>;
@@ -103,6 +104,10 @@ class InodeTable : Immovable {
   /// Call after a restart or a failover of the brick, at which change counters jump.
   void expire_all();
 
+  /// Counts the inodes that have gone after this client had changed them. A reply from before such
+  /// a change could make the inode anew, as it no longer is.
+  [[nodiscard]] uint64_t changes_forgotten() const { return changes_forgotten_; }
+
  private:
   friend class Inode;
 
@@ -127,6 +132,7 @@ class InodeTable : Immovable {
 
   Loop& loop_;
   Duration attribute_timeout_{};
+  uint64_t changes_forgotten_ = 0;
   std::unordered_map<FileId, std::weak_ptr<Inode>> by_id_;
   std::unordered_set<Inode*, ByName, ByName> by_name_;
 };

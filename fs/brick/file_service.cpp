@@ -12,6 +12,8 @@ constexpr int kChases = 100;
 
 }  // namespace
 
+FileService::~FileService() { close(); }  // Background work may hold a Delegator::Change.
+
 FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replication> replication,
                          const ClientRegistry::Known& known_clients)
     : maintenance_(parts.maintenance),
@@ -211,7 +213,7 @@ Task<Result<Rename::Reply>> FileService::handle(Rename, const Caller& caller,
                                                 Rename::Request request) {
   request.orphan_policy = OrphanPolicy::kIfNeeded;
   request.replaced = request.replaced.value_or(FileId::kNone);
-  std::optional<Delegator::Change> replacing;
+  std::shared_ptr<void> replacing;
   for (int attempt = 0; attempt < kChases; ++attempt) {
     auto reply = co_await store_.change<Rename>(request, caller.origin);
     if (reply && reply->other) note_unlinked(caller.peer, *reply->other);
@@ -223,9 +225,9 @@ Task<Result<Rename::Reply>> FileService::handle(Rename, const Caller& caller,
     const FileId found = target ? target->id : FileId::kNone;
     request.replaced = found;
     // The caller did not foresee this, so it is recalled from the caller too.
-    replacing.emplace(delegator_, nullptr, items_of_files({found}));
-    const auto recalled = co_await replacing->wait();
+    const auto recalled = co_await delegator_.recall_from_all(found);
     if (!recalled) co_return propagate(recalled);
+    replacing = *recalled;
   }
   co_return fail(kGroupAway);  // The client then asks again.
 }

@@ -42,6 +42,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   /// A brick without mirrors has no replication, and term 0.
   FileService(const Parts& parts, Term term, std::shared_ptr<Replication> replication,
               const ClientRegistry::Known& known_clients);
+  ~FileService();
 
   [[nodiscard]] Term term() const { return term_; }
   /// Takes up the store's definition.

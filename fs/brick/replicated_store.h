@@ -27,14 +27,19 @@ class ReplicatedStore : Immovable {
   /// Whether the volume's level lets objects have histories.
   [[nodiscard]] bool keeps_histories() const { return store_.directory->level() >= 2; }
 
+  /// The brick's own changes to a file move its change time, so its delegations must end first.
+  /// This returns once they have, and keeps them off for as long as its result lives.
+  using Recall = std::function<Task<Result<std::shared_ptr<void>>>(FileId)>;
+  void set_recall(Recall recall) { recall_ = std::move(recall); }
+
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> change(typename Rpc::Request request, Origin origin = {}) {
     static_assert(kIsChange<Rpc>, "an RPC that changes the store needs ChangeTraits");
-    if (replication_) return replicate<typename Rpc::Reply>(pack_listed<Rpc>(request), origin);
-    auto job = [&store = store_, request = std::move(request)] {
-      return store.checked(store.handle(request), true);
-    };
-    return offload(loop_, JobClass::kChange, std::move(job));
+    if constexpr (Rpc::kTraits.to == To::kOwnStore && requires { request.file; }) {
+      return recall_and_apply<Rpc>(std::move(request), origin);
+    } else {
+      return apply<Rpc>(std::move(request), origin);
+    }
   }
 
   template <class Request>
@@ -70,6 +75,22 @@ class ReplicatedStore : Immovable {
   }
 
  private:
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> recall_and_apply(typename Rpc::Request request, Origin origin) {
+    const auto recalled = co_await recall_(request.file);
+    if (!recalled) co_return propagate(recalled);
+    co_return co_await apply<Rpc>(std::move(request), origin);
+  }
+
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> apply(typename Rpc::Request request, Origin origin) {
+    if (replication_) return replicate<typename Rpc::Reply>(pack_listed<Rpc>(request), origin);
+    auto job = [&store = store_, request = std::move(request)] {
+      return store.checked(store.handle(request), true);
+    };
+    return offload(loop_, JobClass::kChange, std::move(job));
+  }
+
   template <class Reply>
   Task<Result<Reply>> replicate(PackedRequest request, Origin origin) {
     const auto outcome = co_await replication_->change(std::move(request), origin);
@@ -91,6 +112,7 @@ class ReplicatedStore : Immovable {
   Loop& loop_;
   Store& store_;
   const std::shared_ptr<Replication> replication_;
+  Recall recall_;
   /// Files that were read from a mirror. The log names each once.
   std::set<FileId> unreadable_;
 };

@@ -79,7 +79,10 @@ class HelperThread : Immovable {
   void serve() {
     User current = own_user();
     for (begun_.wait(); work_ != nullptr; begun_.wait()) {
-      if (std::exchange(current, user_) != user_) become(user_);
+      if (std::exchange(current, user_) != user_) {
+        become(own_user());  // An id that the kernel refuses must not leave the last user's.
+        become(user_);
+      }
       (*work_)();
       ended_.post();
     }

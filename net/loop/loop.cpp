@@ -9,7 +9,8 @@ std::unique_ptr<Job> Loop::copy(std::function<void()> work, std::function<void()
 
 bool Loop::run_deferred() {
   constexpr int kMostPerTurn = 1024;
-  for (int n = 0; n < kMostPerTurn && !deferred_.empty(); ++n) {
+  is_turn_over_ = false;
+  for (int n = 0; n < kMostPerTurn && !deferred_.empty() && !is_turn_over_; ++n) {
     Deferred& next = deferred_.front();
     next.unlink();
     next.callback_();

@@ -104,6 +104,9 @@ class Loop : Immovable {
   /// Tells the loop that such a poll has found work.
   virtual void note_event() {}
 
+  /// For a deferred callback: descriptors and timers get a turn before any other runs.
+  void end_turn() { is_turn_over_ = true; }
+
   Log& log() { return log_; }
   Stats& stats() { return stats_; }
 
@@ -128,6 +131,7 @@ class Loop : Immovable {
   Log log_;
   Stats stats_;
   List<Deferred> deferred_;
+  bool is_turn_over_ = false;
   Timers timers_;
   Duration spin_time_ = 200us;
   size_t copy_threads_ = 0;

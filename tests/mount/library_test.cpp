@@ -182,6 +182,33 @@ TEST_F(Library, NoFlagOrOptionThatProtectsDataIsIgnored) {
   EXPECT_EQ(read(open("file", O_RDONLY | O_TRUNC | O_CLOEXEC), 0, 100), "kept");
 }
 
+TEST_F(Library, RepeatedStatsSendNoRequestAndLeaveTheLoopItsTurns) {
+  sh("mkdir -p brick/d; touch brick/d/file");
+  add_brick();
+  ASSERT_EQ(connect(), 0);
+  rdmafs_attributes_t attributes{};
+  for (int n = 0; n < 2; ++n) ASSERT_EQ(await(rdmafs_stat, fs_, "d/file", &attributes), 0);
+
+  struct Chain {
+    static void next(void* context, int64_t result) {
+      auto& chain = *static_cast<Chain*>(context);
+      EXPECT_EQ(result, 0);
+      if (++chain.done < 20) rdmafs_stat(chain.fs, "d/file", chain.attributes, next, context);
+    }
+    rdmafs_t* fs;
+    rdmafs_attributes_t* attributes;
+    int done = 0;
+  };
+  Chain chain{fs_, &attributes};
+  const size_t before = std::stoul(sh("ip -s -j link show lo | jq '.[0].stats64.tx.packets'"));
+  Chain::next(&chain, 0);
+  for (int seen = chain.done; seen < 20; seen = chain.done) {
+    uv_run(&loop_, UV_RUN_ONCE);
+    EXPECT_LE(chain.done, seen + 1);
+  }
+  EXPECT_LT(std::stoul(sh("ip -s -j link show lo | jq '.[0].stats64.tx.packets'")) - before, 20U);
+}
+
 TEST_F(Library, AFailureToConnectHasItsReason) {
   EXPECT_EQ(connect(), -ECONNREFUSED);
   EXPECT_THAT(rdmafs_error(fs_), testing::HasSubstr("cannot reach a brick"));

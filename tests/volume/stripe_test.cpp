@@ -62,6 +62,12 @@ TEST_F(Stripes, ATruncationSyncsTheFileAndEachObjectAndNothingElse) {
   EXPECT_EQ(count, 1U + 3);
 }
 
+TEST_F(Stripes, AHolderSeesTheChangeTimeThatASyncLeaves) {
+  write_file("a/file", random_bytes(3 * kMiB));
+  sh("stat a/file b/file; sleep 0.02; sync a/file");
+  EXPECT_TRUE(eventually([] { return sh("stat -c %z {a,b,brick}/file | uniq | wc -l") == "1"; }));
+}
+
 TEST_F(Stripes, HolesAreFoundAcrossBricks) {
   constexpr off_t kFar = (off_t{5} << 30) + 8192;
   const Fd file = open_file("a/file", O_RDWR | O_CREAT);

@@ -35,7 +35,9 @@ Delegator::Delegator(ReplicatedStore& store, ClientRegistry& clients, HandleTabl
       activity_(loop_),
       is_granting_(store.is_replicated()),
       answered_(loop_),
-      watching_(loop_) {}
+      watching_(loop_) {
+  store.set_recall([this](FileId file) { return recall_from_all(file); });
+}
 
 const GrantTable::HolderPtr& Delegator::holder_of(Peer& peer) {
   GrantTable::HolderPtr& holder = holders_[peer.id()];
@@ -58,7 +60,9 @@ bool Delegator::grant_file(Peer& peer, const Attributes& file, Activity::Tick th
       !clients_.is_on_record(peer.id())) {
     return false;
   }
-  table_.add(holder_of(peer), file.id);
+  const GrantTable::HolderPtr& holder = holder_of(peer);
+  if (holder->is_far_behind()) return false;
+  table_.add(holder, file.id);
   return true;
 }
 
@@ -152,6 +156,13 @@ Task<Result<>> Delegator::Change::wait() {
   std::vector<GrantTable::Awaited>* awaited = &awaited_;
   co_await delegator_.await_answers(awaited);
   co_return delegator_.is_closed_ ? fail(kNotServing) : Result<>();
+}
+
+Task<Result<std::shared_ptr<void>>> Delegator::recall_from_all(FileId file) {
+  const auto change = std::make_shared<Change>(*this, nullptr, items_of_files({file}));
+  const auto recalled = co_await change->wait();
+  if (!recalled) co_return propagate(recalled);
+  co_return change;
 }
 
 Task<> Delegator::await_answers(std::vector<GrantTable::Awaited>* awaited) {

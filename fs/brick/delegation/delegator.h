@@ -82,6 +82,9 @@ class Delegator : Immovable {
   /// Call with what is left of a file from which the peer has taken a name.
   void note_unlinked(const Peer& peer, const Attributes& left);
 
+  /// See ReplicatedStore::Recall.
+  Task<Result<std::shared_ptr<void>>> recall_from_all(FileId file);
+
   void handle_notice(Peer& peer, const Frame& frame);
   void drop(const Peer& peer);
 

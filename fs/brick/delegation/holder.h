@@ -12,6 +12,8 @@ namespace rdmafs::fs {
 /// are numbered from 1.
 class Holder : Immovable {
  public:
+  static constexpr size_t kMostUnsettled = 1024;
+
   Holder(Loop& loop, Peer& peer, Term term, uint64_t serial)
       : loop_(loop), peer_(&peer), term_(term), serial_(serial), repeat_(loop, [this] {
           send_recalls();
@@ -30,6 +32,8 @@ class Holder : Immovable {
   [[nodiscard]] bool may_trust(uint64_t recall) const {
     return answered_ < recall && loop_.now() < period_end_;
   }
+  /// Each recall takes memory, and may keep an orphan. Past this many, it is granted nothing.
+  [[nodiscard]] bool is_far_behind() const { return unsettled_.size() >= kMostUnsettled; }
   [[nodiscard]] uint64_t settled() const { return settled_; }
   [[nodiscard]] uint64_t issued() const { return settled_ + unsettled_.size(); }
 

@@ -106,5 +106,24 @@ TEST_F(Grants, AnAnswerToRecallsThatWereNeverSentSettlesNothing) {
   EXPECT_EQ(holder->settled(), 0U);
 }
 
+using Delegating = ServedBrick;
+
+TEST_F(Delegating, AClientThatAnswersNoRecallIsGrantedNothingInTheEnd) {
+  FakePeer deaf;
+  ASSERT_TRUE(reclaim(deaf));
+  size_t grants = 0;
+  for (uint64_t id = fs::number(new_id()); grants <= fs::Holder::kMostUnsettled; ++grants) {
+    if (grants == 1000) id = fs::number(new_id());
+    const fs::Create::Request request{.name = {kRoot, std::to_string(grants)},
+                                      .file = FileId{id++},
+                                      .mode = S_IFREG,
+                                      .wants_delegation = true};
+    if (!call<fs::Create>(request, &deaf).value().delegated) break;
+    ASSERT_EQ(code<fs::SetAttributes>({request.file, {.mode = 0600}}), 0);
+  }
+  EXPECT_EQ(grants, fs::Holder::kMostUnsettled);
+  depart(deaf);
+}
+
 }  // namespace
 }  // namespace rdmafs::test
