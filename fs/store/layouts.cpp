@@ -41,10 +41,19 @@ void note_stored(Layout& layout, const Commit::Request& request) {
   }
 }
 
+// A power cut here can undo the note that an object exists, after a client was told to write to it.
+bool has_forgotten_object(const Commit::Request& request, const Layout& layout) {
+  return std::ranges::any_of(layout.objects, [&](const Layout::Object& object) {
+    const auto is_its = [&](const auto& stored) { return stored.where.group == object.group; };
+    return !object.exists && std::ranges::any_of(request.stored, is_its);
+  });
+}
+
 // After a power cut here, the objects may hold bytes past the size that the file fell back to. A
 // hole would show them, unless they were cut off under the present fence id.
 bool is_stale(const Commit::Request& request, const Layout& layout, uint64_t size) {
   return layout.generation != request.generation || layout.cut_at ||
+         has_forgotten_object(request, layout) ||
          (request.kind == Commit::Kind::kAppend && size != request.offset) ||
          (request.fence_id != 0 && request.fence_id != layout.fence_id && request.offset > size);
 }

@@ -1,6 +1,6 @@
 # `here` runs on one brick. `any_volume` runs again, striped and replicated.
 set(here "-PowerCut.*:Quota.*") # Those run in the lab.
-set(any_volume "Model.*:Data.*:Delegations.*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
+set(any_volume "Model.*:Data.*:Delegations.ASecondEpoch*:Delegations.AClosed*:Delegations.AFrozen*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
 if(RDMAFS_SANITIZE STREQUAL "thread")
   set(here "Model.MountsThatCacheNoNames*:Data.*:Delegations.AClosed*:Durability.*:Library.*:Metrics.*:Restart.*")
   set(any_volume "Data.*")

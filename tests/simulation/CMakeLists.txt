@@ -37,6 +37,7 @@ add_library(rdmafs_simulation OBJECT
   faults/admin_faults.cpp
   faults/disk_faults.cpp
   faults/election_faults.cpp
+  faults/holder_faults.cpp
   faults/host_faults.cpp
   faults/network_faults.cpp
   faults/plan.cpp

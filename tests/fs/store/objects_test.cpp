@@ -1,5 +1,6 @@
 // A brick's parts of striped files, as group 0 and the clients use them.
 
+#include "fs/system/linux_host.h"
 #include "tests/fs/brick/served_brick.h"
 
 namespace rdmafs::test {
@@ -22,6 +23,27 @@ TEST_F(Objects, TakeWritesOfTheirOwnGenerationOnly) {
   EXPECT_TRUE(call<fs::ShapeObject>({object, 1, 0}).is(fs::kStaleLayout));
   EXPECT_EQ(code<fs::HardLink>({object, {kRoot, "name"}}), ESTALE);
   EXPECT_EQ(code<fs::RemoveObjects>({{create("file")}}), EINVAL);
+}
+
+using Commits = ClusterTest;
+
+TEST_F(Commits, AreRefusedForAnObjectThatTheLayoutHasForgotten) {
+  must(mkdir("brick", 0700));
+  write_file("brick/file", "");
+  const Log log;
+  const auto store = fs::Store::open(fs::linux_host(), "brick", "vol", log).value();
+  const FileId file = store->handle(fs::Lookup::Request{{kRoot, "file"}}).value().id;
+  const fs::Layout layout{.key = file, .objects = {{.group = 1, .exists = true}, {.group = 2}}};
+  ASSERT_TRUE(store->handle(fs::SetLayout::Request{file, layout}));
+  const auto commit_to = [&](fs::GroupIndex group) {
+    return store->handle(fs::Commit::Request{.file = file,
+                                             .generation = layout.generation,
+                                             .offset = group * fs::kStripeUnit,
+                                             .size_bytes = 1,
+                                             .stored = {{.where = {.group = group}}}});
+  };
+  EXPECT_TRUE(commit_to(1));
+  EXPECT_TRUE(commit_to(2).is(fs::kStaleLayout));
 }
 
 }  // namespace

@@ -126,6 +126,7 @@ struct FaultKind {
 std::span<const FaultKind> admin_faults();
 std::span<const FaultKind> disk_faults();
 std::span<const FaultKind> election_faults();
+std::span<const FaultKind> holder_faults();
 std::span<const FaultKind> host_faults();
 std::span<const FaultKind> network_faults();
 std::span<const FaultKind> restore_faults();
