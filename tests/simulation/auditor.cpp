@@ -55,7 +55,9 @@ void Auditor::check_backups(const Member& primary, const fs::CopyProgress& progr
     const auto own = member.group == primary.group ? status_if_in_sync(member) : std::nullopt;
     if (!own) continue;
     const fs::Position applied = own->copy_status->progress.applied;
-    if (applied < committed) {
+    // A copy that has restarted has only its record, which it may have had no memory to write.
+    const bool may_understate = excuses_.allows(ENOMEM) && own->role != fs::Role::kBackup;
+    if (applied < committed && !may_understate) {
       history_.violation("auditor", "etcd lists {}, which lacks the acknowledged change {}.{}",
                          member.host.machine.name, committed.term, committed.sequence);
     }

@@ -159,6 +159,9 @@ void Filesystem::sync(NodeId file, bool data_only) {
 void Filesystem::sync_all() {
   for (const auto& entry : cached_) write_back_all(entry.first);
   commit(committed_ + journal_.size());
+  for (const auto& [id, node] : live_.nodes) {
+    if (!node.index.empty()) durable_[id].index = node.index;
+  }
 }
 
 void Filesystem::lose_unsynced(std::optional<NodeId> file) {

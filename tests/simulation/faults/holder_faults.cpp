@@ -9,38 +9,47 @@ namespace {
 using client::Volume;
 
 /// One client keeps looking for a name, which another makes once the fault has struck.
-class Vigil : Immovable {
+class Vigil : public std::enable_shared_from_this<Vigil>, Immovable {
  public:
   explicit Vigil(World& world)
       : holder(world.clients.front()),
         world_(world),
         directory_(fmt::format("vigil-{:x}", world.time.random())) {}
 
-  /// Returns whether the holder has begun to look.
+  /// Returns whether the holder has begun to look. No wait here is open-ended, since a volume may
+  /// never come back.
   Task<bool> begin() {
-    const ClientHost::Activity make = [this](Volume& volume) { return make_directory(volume); };
-    co_await world_.clients.back().run(make);
-    looking_.spawn(run_holder());
-    const std::function has_begun = [this] { return looks_ > 2 || looking_.empty(); };
-    co_await world_.until(has_begun, 5s);
-    co_return looks_ > 2;
+    start(world_.clients.back(), &Vigil::make_directory);
+    const std::function is_idle = [this] { return waits_.empty(); };
+    const bool is_made = co_await world_.until(is_idle, 2s);
+    if (!is_made) co_return false;
+    start(holder, &Vigil::look);
+    const std::function has_begun = [this] { return looks_ > 2; };
+    co_return co_await world_.until(has_begun, 2s);
   }
 
-  Task<> make_name() {
-    const ClientHost::Activity make = [this](Volume& volume) { return make_name(volume); };
-    co_await world_.clients.back().run(make);
-  }
+  void change() { start(world_.clients.back(), &Vigil::make_name); }
+  [[nodiscard]] bool has_change_returned() const { return has_change_returned_; }
 
-  /// Call once the holder can reach the volume again.
-  Task<> end() {
+  void end() {
     is_over_ = true;
-    return looking_.join();
+    waits_.cancel();
   }
 
   ClientHost& holder;
 
  private:
   static constexpr const char* kName = "new";
+
+  /// The step keeps this object for as long as it runs.
+  void start(ClientHost& client, Task<> (Vigil::*step)(Volume&)) {
+    waits_.spawn(run(client, [self = shared_from_this(), step](Volume& volume) {
+      return std::invoke(step, *self, volume);
+    }));
+  }
+  static Task<> run(ClientHost& client, ClientHost::Activity activity) {
+    co_await client.run(std::move(activity));
+  }
 
   Task<> make_directory(Volume& volume) {
     const client::NewFile wanted{.mode = S_IFDIR | 0755};
@@ -50,15 +59,12 @@ class Vigil : Immovable {
 
   Task<> make_name(Volume& volume) {
     const auto directory = co_await volume.names().lookup(volume.top(), directory_);
-    if (!directory) co_return;
-    const client::NewFile wanted{.mode = S_IFREG | 0644};
-    const auto made = co_await volume.names().create(*directory, kName, wanted);
-    is_made_ = made.has_value();
-  }
-
-  Task<> run_holder() {
-    const ClientHost::Activity activity = [this](Volume& volume) { return look(volume); };
-    co_await holder.run(activity);
+    if (directory) {
+      const client::NewFile wanted{.mode = S_IFREG | 0644};
+      const auto made = co_await volume.names().create(*directory, kName, wanted);
+      is_made_ = made.has_value();
+    }
+    has_change_returned_ = true;
   }
 
   Task<> look(Volume& volume) {
@@ -79,9 +85,10 @@ class Vigil : Immovable {
   const std::string directory_;
   const uint64_t losses_ = world_.excuses.losses();
   size_t looks_ = 0;
+  bool has_change_returned_ = false;
   bool is_made_ = false;
   bool is_over_ = false;
-  Scope looking_{world_.time};
+  Scope waits_{world_.time};
 };
 
 enum class Twist : uint8_t { kDeaf, kBrickKilled, kBrickStopped, kStaysWithPrimary };
@@ -110,23 +117,21 @@ void strand(Strike& strike, Twist twist, const Machine& holder, Member& serving,
 Task<> strand_holder(Strike& strike) {
   World& world = strike.world;
   if (world.clients.size() < 2) co_return;
-  Vigil vigil(world);
-  const bool has_begun = co_await vigil.begin();
+  const auto vigil = std::make_shared<Vigil>(world);
+  const bool has_begun = co_await vigil->begin();
   Member* serving = world.shape.copies == 1 ? world.group(0).front() : world.primary(0);
-  Scope making(world.time);
   if (has_begun && serving != nullptr) {
     const Trouble trouble(world, nullptr, kSilences);
     const auto twist = static_cast<Twist>(strike.dice.below(world.shape.copies == 1 ? 3 : 4));
     Cuts cuts(world.network);
-    strand(strike, twist, vigil.holder.machine, *serving, cuts);
-    making.spawn(vigil.make_name());
+    strand(strike, twist, vigil->holder.machine, *serving, cuts);
+    vigil->change();
     co_await world.sleep(3s);
-    if (world.shape.is_calm && twist == Twist::kDeaf && !making.empty())
+    if (world.shape.is_calm && twist == Twist::kDeaf && !vigil->has_change_returned())
       world.history.violation("checker", "a holder that hears nothing holds a change up for 3 s");
     co_await world.sleep(2s);
   }
-  co_await making.join();
-  co_await vigil.end();
+  vigil->end();
 }
 
 }  // namespace
