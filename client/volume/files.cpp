@@ -23,7 +23,7 @@ Task<Result<FileRef>> Files::open(InodeRef inode, bool writable, Prefetch prefet
   if (!fits) prefetch = Prefetch::kNever;
   // The brick must know of a writer, to keep its errors. Contents take a request in any case.
   if (!writable && prefetch != Prefetch::kAlways) {
-    const Delegation* held = co_await context_.delegations.confirm(inode->id());
+    const auto held = co_await context_.delegations.confirm(inode->id());
     if (held != nullptr) {
       inode->revalidate();
       co_return add(context_.handles.take_unreported(inode->id()), writers_.of(inode), false);

@@ -20,7 +20,7 @@ Task<Result<>> Listing::fetch() {
   Delegations& delegations = context_.delegations;
   const bool is_first = entries_.empty() && next_ == uint64_t{0};
   if (is_first) {
-    const Delegation* held = co_await delegations.confirm(directory_->id());
+    const auto held = co_await delegations.confirm(directory_->id());
     stamp_ = delegations.stamp(*directory_);
     if (held != nullptr && take_delegated(*held)) co_return {};
   }

@@ -12,7 +12,7 @@ Task<Result<>> Metadata::refresh(InodeRef inode) {
   const auto writer = writers_.find(inode->id());
   if (writer && !writer->knows_mtime()) co_await writer->drain();
   if (inode->gone() || inode->time_to_live() > Duration::zero()) co_return {};
-  const Delegation* held = co_await context_.delegations.confirm(inode->id());
+  const auto held = co_await context_.delegations.confirm(inode->id());
   if (held != nullptr) co_return {};
   co_return co_await reload(inode);
 }
@@ -50,7 +50,7 @@ template <class Rpc>
 Task<Result<Buffer>> Metadata::read_value(InodeRef inode, std::string key,
                                           typename Rpc::Request request) {
   Delegations& delegations = context_.delegations;
-  const Delegation* held = co_await delegations.confirm(inode->id());
+  const auto held = co_await delegations.confirm(inode->id());
   if (const auto* known = held != nullptr && held->learnt ? held->learnt->find_value(key) : nullptr)
     co_return *known;
   const Delegations::Stamp stamp = delegations.stamp(*inode);
@@ -75,7 +75,7 @@ Task<Result<Buffer>> Metadata::get_xattr(InodeRef inode, std::optional<std::stri
   const uint8_t wanted = name ? fs::xattr_kind(*name) : UINT8_MAX;
   bool known = inode->time_to_live() > Duration::zero() || wanted == fs::kCapability;
   if (!known) {
-    const Delegation* held = co_await context_.delegations.confirm(inode->id());
+    const auto held = co_await context_.delegations.confirm(inode->id());
     known = held != nullptr;
   }
   if (inode->gone() || (known && (inode->attributes().xattr_kinds & wanted) == 0)) {

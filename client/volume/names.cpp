@@ -55,7 +55,7 @@ std::optional<Result<InodeRef>> Names::find_delegated(const Inode& parent,
 
 Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
-  Delegation* directory = co_await context_.delegations.confirm(parent->id());
+  const auto directory = co_await context_.delegations.confirm(parent->id());
   Learnt* learnt = directory != nullptr ? &context_.delegations.learnt(*directory) : nullptr;
   if (learnt != nullptr && !learnt->find(name) &&
       is_worth_listing(parent->attributes(), learnt->count_miss())) {

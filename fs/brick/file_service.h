@@ -78,6 +78,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> recall_and_change(const Caller& caller,
                                                       typename Rpc::Request request) {
+    const Rpc rpc{};
     FileId removed = FileId::kNone;
     if constexpr (std::is_same_v<Rpc, Remove>) removed = request.expected;
     Delegator::Change change(delegator_, &caller.peer, foreseen_items(request), removed);
@@ -86,23 +87,24 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
       if (!recalled) co_return propagate(recalled);
     }
     if constexpr (requires { request.drops_set_id; }) {
-      co_return co_await handle_write(Rpc(), caller, std::move(request));
+      co_return co_await handle_write(rpc, caller, std::move(request));
     } else if constexpr (requires { request.wants_delegation; }) {
-      auto reply = co_await handle(Rpc(), caller, request);
+      auto reply = co_await handle(rpc, caller, request);
       if (reply)
         reply->delegated = request.wants_delegation && change.grant_new(caller.peer, reply->file);
       co_return reply;
     } else {
-      co_return co_await handle(Rpc(), caller, std::move(request));
+      co_return co_await handle(rpc, caller, std::move(request));
     }
   }
 
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> read_and_grant(const Caller& caller,
                                                    typename Rpc::Request request) {
+    const Rpc rpc{};
     const bool is_wanted = request.wants_delegation;
     const Activity::Tick before = delegator_.now();
-    auto reply = co_await handle(Rpc(), caller, std::move(request));
+    auto reply = co_await handle(rpc, caller, std::move(request));
     if (reply && is_wanted) delegator_.grant(caller.peer, *reply, before);
     co_return reply;
   }

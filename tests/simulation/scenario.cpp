@@ -9,8 +9,9 @@
 namespace rdmafs::simulation {
 namespace {
 
-/// Once the faults have stopped, each step of the recovery has this long.
-constexpr Duration kRecoveryLimit = 150s;
+/// Once the faults have stopped, each step of the recovery has this long. A promotion comes after
+/// 30 s, and fsck may then wait 120 s for a brick that was replaced under it.
+constexpr Duration kRecoveryLimit = 200s;
 
 class Scenario : Immovable {
  public:

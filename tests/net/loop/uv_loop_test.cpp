@@ -96,8 +96,8 @@ TEST_F(LoneJobs, ThatHaveBeenQuickWaitForOneAnotherUnlessOneBlocks) {
 
   const auto blocker = [wait = gated()] { return wait(), std::this_thread::get_id(); };
   const auto opener = [&] { return open_gate(), std::this_thread::get_id(); };
-  const auto threads = run_two(offload(loop_, JobClass::kRead, blocker),
-                               offload(loop_, JobClass::kRead, opener));
+  const auto threads =
+      run_two(offload(loop_, JobClass::kRead, blocker), offload(loop_, JobClass::kRead, opener));
   EXPECT_NE(threads.back(), home_);
 }
 
