@@ -184,6 +184,7 @@ TEST_F(DelegationsOfOneBrick, ARestartWaitsForAHolderThatHasNotHeardOfIt) {
 TEST_F(DelegationsOfOneBrick, NoneAreGrantedIfItCannotWatchItsDirectory) {
   brick().stop();
   brick().runner =
+      "env ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 "
       "strace -D -f -o /dev/null --seccomp-bpf -e trace=fanotify_mark "
       "-e inject=fanotify_mark:error=EXDEV ";
   brick().start();

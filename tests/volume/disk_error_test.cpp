@@ -53,7 +53,8 @@ TEST_F(DiskErrors, ACopyDoesNotStartWithoutTheTimeOfItsProgress) {
   copy.stop();
   // The first call is for the file's size.
   const Outcome started =
-      run(fmt::format("timeout 20 strace -f -o /dev/null -P $PWD/{}/.rdmafs/progress -e "
+      run(fmt::format("ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 "
+                      "timeout 20 strace -f -o /dev/null -P $PWD/{}/.rdmafs/progress -e "
                       "inject=%fstat:error=EIO:when=2 {}",
                       copy.name(), copy.command()));
   EXPECT_EQ(started.status, 1);
