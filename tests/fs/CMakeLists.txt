@@ -1,4 +1,9 @@
-rdmafs_test(fs_test
+set(filter "*")
+if(RDMAFS_SANITIZE)
+  set(filter "-Grants.OnAMillionFiles*") # It measures the C library's allocator.
+endif()
+
+rdmafs_test(fs_test FILTER "${filter}"
   SOURCES
     brick/delegation_test.cpp
     brick/limits_test.cpp

@@ -44,7 +44,6 @@ class Delegations : public TwoMounts {
 };
 
 TEST_F(Delegations, ASecondPythonStartSendsNoRequest) {
-  if (in_lab()) GTEST_SKIP() << "the lab is too slow for Python";
   sh("library=lib/$(basename $(readlink -f /usr/bin/python3)); mkdir -p a/$library; cd "
      "/usr/$library"
      "; cp -rLp *.py collections encodings importlib json re lib-dynload $OLDPWD/a/$library");

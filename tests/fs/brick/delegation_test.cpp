@@ -54,7 +54,6 @@ class Grants : public ClusterTest {
 };
 
 TEST_F(Grants, OnAMillionFilesTakeTheMemoryThatTheManualStates) {
-  if (RDMAFS_SANITIZED) GTEST_SKIP() << "a sanitizer has an allocator of its own";
   EXPECT_EQ(bytes_each(1), 2U);
   EXPECT_EQ(bytes_each(FileSet::kBlockFiles), 112U);
   EXPECT_EQ(loop_.stats().delegations, 0U);
