@@ -98,6 +98,25 @@ TEST_F(Grants, ARecalledFileCountsAsOpenAndIsAwaitedUntilItsHolderHasSettledOrGo
   EXPECT_FALSE(counts_as_open(file));
 }
 
+TEST_F(Grants, AnOldAnswerNeitherEndsALaterRecallNorBringsAPeriod) {
+  GrantTable table(loop_.stats(), *handles_);
+  const auto holder = new_holder();
+  holder->take(fs::Renew());
+  holder->begin_period(1h);
+  holder->take(fs::Renew());
+  for (const FileId file : {FileId{70}, FileId{71}}) {
+    std::vector<GrantTable::Awaited> awaited;
+    table.add(holder, file);
+    table.recall(file, false, nullptr, awaited);
+    answer(table, *holder, 1, 1);
+  }
+  EXPECT_TRUE(holder->may_trust(2));
+  EXPECT_FALSE(holder->awaits_period());
+  answer(table, *holder, 2, 1);
+  EXPECT_FALSE(holder->may_trust(2));
+  EXPECT_TRUE(holder->awaits_period());
+}
+
 TEST_F(Grants, AnAnswerToRecallsThatWereNeverSentSettlesNothing) {
   GrantTable table(loop_.stats(), *handles_);
   const auto holder = new_holder();

@@ -1,0 +1,1 @@
+rdmafs_test(client_test SOURCES delegations_test.cpp LIBRARIES rdmafs_client rdmafs_sim)
