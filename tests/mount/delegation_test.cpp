@@ -16,13 +16,24 @@ using testing::HasSubstr;
 
 class Delegations : public TwoMounts {
  protected:
-  /// Of a job that has run once, when it runs again after the kernel's timeouts and the period.
-  size_t requests_to_repeat(const std::string& job) {
+  /// Runs a job, and again after the kernel's timeouts and the period have run out. Some hosts
+  /// evict idle pages even with memory to spare, so a run that only reads gets two more tries.
+  void expect_no_request_to_repeat(const std::string& job) {
+    const auto all_but_reads = [&] {
+      return b().status(
+          "[.rpcs - (.requests.read.count // 0), "
+          "(.requests | del(.read) | map_values(.count))]");
+    };
     const std::string first = sh(job);
-    std::this_thread::sleep_for(Milliseconds(sized(2500, 2500, 60'000)));
-    const size_t before = b().rpcs();
-    EXPECT_EQ(sh(job), first);
-    return b().rpcs() - before;
+    for (int run = 0; run < 3; ++run) {
+      std::this_thread::sleep_for(Milliseconds(sized(2500, 2500, 60'000)));
+      const std::string others = all_but_reads();
+      const size_t before = b().rpcs();
+      EXPECT_EQ(sh(job), first);
+      if (b().rpcs() == before) return;
+      ASSERT_EQ(all_but_reads(), others);
+    }
+    ADD_FAILURE() << "every run read the contents again";
   }
 
   /// Returns once b answers for the directory and its files by itself.
@@ -47,25 +58,23 @@ TEST_F(Delegations, ASecondPythonStartSendsNoRequest) {
   sh("library=lib/$(basename $(readlink -f /usr/bin/python3)); mkdir -p a/$library; cd "
      "/usr/$library"
      "; cp -rLp *.py collections encodings importlib json re lib-dynload $OLDPWD/a/$library");
-  EXPECT_EQ(requests_to_repeat("PYTHONHOME=$PWD/b /usr/bin/python3 -sB -c 'import argparse, json; "
-                               "assert \"/b/lib/\" in json.__file__'"),
-            0U);
+  expect_no_request_to_repeat(
+      "PYTHONHOME=$PWD/b /usr/bin/python3 -sB -c 'import argparse, json; "
+      "assert \"/b/lib/\" in json.__file__'");
 }
 
 // With optional locks, each status would make and remove a file.
 TEST_F(Delegations, ASecondGitStatusSendsNoRequest) {
   sh("git init -q a/tree; cd a/tree; mkdir d{1..5}; for f in d{1..5}/{1..20}; do echo $f >$f; done;"
      "git add .; git -c user.name=a -c user.email=a@example.org commit -qm all; echo new >d1/1");
-  EXPECT_EQ(requests_to_repeat("git --no-optional-locks -C b/tree status -s | grep -x ' M d1/1'"),
-            0U);
+  expect_no_request_to_repeat("git --no-optional-locks -C b/tree status -s | grep -x ' M d1/1'");
 }
 
 TEST_F(Delegations, ASecondEpochSendsNoRequestAlsoThroughLinksAndAttributes) {
   sh("mkdir a/{set,links}; for n in {1..40}; do head -c $((n * 5000)) /dev/urandom >a/set/$n; done;"
      "ln a/set/1? a/links; ln -s ../set/2 a/links/symbolic");
   must(setxattr("a/set/1", "user.label", "cat", 3, 0));
-  EXPECT_EQ(requests_to_repeat("cat b/{set,links}/* | cksum; getfattr -d b/set/1; ls -lR b/set"),
-            0U);
+  expect_no_request_to_repeat("cat b/{set,links}/* | cksum; getfattr -d b/set/1; ls -lR b/set");
   EXPECT_EQ(b().status(".delegations"), "44");
 }
 
