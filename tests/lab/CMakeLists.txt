@@ -3,7 +3,8 @@ rdmafs_test(verbs_test UNLISTED
   LIBRARIES rdmafs_link_contract rdmafs_test_rigs)
 
 rdmafs_test(rdma_mount_test LABEL mount TIMEOUT 200 FILTER "Doctor.*:Bench.*"
-  SOURCES copy_thread_test.cpp rdma_mount_test.cpp rdma_volume_test.cpp
+  SOURCES copy_thread_test.cpp doctor_test.cpp rdma_mount_test.cpp rdma_outage_test.cpp
+    rdma_volume_test.cpp
   LIBRARIES rdmafs_cluster)
 
 add_library(loop_copies MODULE loop_copies.cpp)
