@@ -25,7 +25,6 @@ class Learnt : Immovable {
   /// Takes the answer to a lookup, or the effect of this client's own change.
   void learn(const std::string& name, FileId file);
   void learn_all(const std::vector<ListedName>& listing);
-  void forget_names();
   /// Programs count on every client listing a directory in the same order, so this is empty unless
   /// it is as the brick gave it.
   [[nodiscard]] std::optional<std::vector<ListedName>> listing() const;
@@ -39,6 +38,8 @@ class Learnt : Immovable {
   void forget_values();
 
  private:
+  void forget_names();
+
   size_t& weight_;
   std::optional<KeptListing> listing_;
   /// It has been changed since it was listed.
