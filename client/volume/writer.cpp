@@ -24,6 +24,12 @@ bool is_large(const Loop& loop, const Buffer& data) {
   return data.size() >= size_t{512} << 10 || loop.is_bulk(data.size());
 }
 
+/// The kernel sends the start of an unaligned write by itself, up to the end of its page.
+bool may_be_start_of_write(uint64_t offset, size_t size) {
+  constexpr uint64_t kSmallestPageBytes = 4096;
+  return offset % kSmallestPageBytes != 0 && (offset + size) % kSmallestPageBytes == 0;
+}
+
 bool is_now(const std::optional<fs::Time>& time) { return time && time->nanoseconds == UTIME_NOW; }
 
 Error lost_writes() { return {EIO, "the brick lost writes that it had not yet synced"}; }
@@ -86,7 +92,8 @@ void Writer::gather(uint64_t offset, const Buffer& data, bool drops_set_id) {
     // With many files being written at once, holding data back would only make others wait.
     const bool crowded = writers_.held_bytes_ >= Writers::kMaxBytes / 2;
     const bool streaming = offset > 0 && offset == stream_end_;
-    const size_t wanted = streaming ? kMaxPayloadBytes : offset == 0 ? kFirstExtentBytes : 0;
+    const bool expects_more = offset == 0 || may_be_start_of_write(offset, data.size());
+    const size_t wanted = streaming ? kMaxPayloadBytes : expects_more ? kFirstExtentBytes : 0;
     const size_t room = crowded ? data.size() : std::max(wanted, data.size());
     extent_ = {offset, data_.allocate(offset, room)};
     writers_.held_bytes_ += room;

@@ -84,6 +84,15 @@ TEST_F(Cost, SmallWritesAreGatheredAndADirectIoIsOneRequest) {
       210U);
 }
 
+TEST_F(Cost, AnUnalignedWriteIsOneRequest) {
+  const Mount& mount = add_caching_mount();
+  write_file("record", random_bytes(47008));
+  const std::string scatter =
+      "for n in {1..50}; do dd if=record of=$0 bs=47008 seek=$((2 * n)) conv=notrunc; done";
+  sh("bash -c '" + scatter + "' expected; bash -c '" + scatter + "' a/file; cmp expected a/file");
+  EXPECT_LE(std::stoul(mount.status(".requests.write.count")), 50U);
+}
+
 TEST_F(Cost, ADirectWriteIsOneRequestFromTheKernel) {
   const std::string io = fmt::format("/proc/{}/io", add_mount("a").process().pid());
   if (in_lab() || !exists(io)) GTEST_SKIP() << "the mount's answers cannot be counted here";
