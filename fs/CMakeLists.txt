@@ -37,6 +37,7 @@ add_library(rdmafs_store STATIC
   store/ids/file_cache.cpp
   store/ids/file_table.cpp
   store/ids/id_labels.cpp
+  store/ids/intents.cpp
   store/ids/rebuild.cpp)
 target_link_libraries(rdmafs_store
   PUBLIC rdmafs_fs

@@ -77,20 +77,19 @@ bool OpenFiles::is_slow_to_free(FileId id, const LocalFile& file, uint64_t block
 
 Result<> OpenFiles::unlink(FileId id, const FilePtr& file, OrphanPolicy orphan_policy,
                            const std::function<Result<>()>& remove) {
-  const std::lock_guard serial(removal_);
+  const auto serial = removing_.lock(id);
   if (auto cleared = remove_stray(id); !cleared) return cleared;
   const auto status = file->status();
   if (!status) return propagate(status);
-  const bool keep =
-      S_ISREG(status->st_mode) && status->st_nlink == 1 && orphan_policy != OrphanPolicy::kFree &&
-      (orphan_policy == OrphanPolicy::kKeep || is_slow_to_free(id, *file, status->st_blocks) ||
-       is_needed_else_mark_removed(id));
+  const bool keep = S_ISREG(status->st_mode) && status->st_nlink == 1 &&
+                    orphan_policy != OrphanPolicy::kFree &&
+                    (orphan_policy == OrphanPolicy::kKeep ||
+                     is_slow_to_free(id, *file, status->st_blocks) || is_needed(id));
   // Removing must work on a full disk, so there the file is only held open.
   Result<> linked = keep ? file->link_at(directory_, id_name(id)) : Result<>();
   if (is_inconclusive(linked.code())) return linked;
   const bool named = keep && linked;
   Result<> removed = remove();
-  being_removed_ = FileId::kNone;
   if (named && !removed) std::ignore = remove_name(id);
   if (keep && removed) {
     const std::lock_guard lock(mutex_);
@@ -100,7 +99,7 @@ Result<> OpenFiles::unlink(FileId id, const FilePtr& file, OrphanPolicy orphan_p
 }
 
 Result<> OpenFiles::adopt(FileId id, const LocalFile& file) {
-  const std::lock_guard serial(removal_);
+  const auto serial = removing_.lock(id);
   if (auto cleared = remove_stray(id); !cleared) return cleared;
   const auto linked = file.link_at(directory_, id_name(id));
   if (!linked && linked.code() != EEXIST) return propagate(linked);
@@ -110,7 +109,7 @@ Result<> OpenFiles::adopt(FileId id, const LocalFile& file) {
 }
 
 FilePtr OpenFiles::delete_orphan(FileId id) {
-  const std::lock_guard serial(removal_);
+  const auto serial = removing_.lock(id);
   FilePtr last_use = held(id);
   auto file = directory_.find(id_name(id));
   if (file) last_use = std::make_shared<LocalFile>(std::move(*file));
@@ -121,19 +120,25 @@ FilePtr OpenFiles::delete_orphan(FileId id) {
 }
 
 Result<> OpenFiles::remove_strays() {
-  const std::lock_guard serial(removal_);
-  while (!strays_.empty()) {
-    if (auto removed = remove_name(*strays_.begin()); !removed) return removed;
+  std::unique_lock lock(mutex_);
+  const std::set<FileId> strays = strays_;
+  lock.unlock();
+  for (const FileId id : strays) {
+    const auto serial = removing_.lock(id);
+    if (auto removed = remove_stray(id); !removed) return removed;
   }
   return {};
 }
 
 Result<> OpenFiles::remove_stray(FileId id) {
-  return strays_.contains(id) ? remove_name(id) : Result<>();
+  if (const std::lock_guard lock(mutex_); !strays_.contains(id)) return {};
+  return remove_name(id);
 }
 
 Result<> OpenFiles::remove_name(FileId id) {
-  if (auto removed = directory_.unlink(id_name(id)); !removed && removed.code() != ENOENT) {
+  auto removed = directory_.unlink(id_name(id));
+  const std::lock_guard lock(mutex_);
+  if (!removed && removed.code() != ENOENT) {
     strays_.insert(id);
     return removed;
   }
@@ -141,21 +146,12 @@ Result<> OpenFiles::remove_name(FileId id) {
   return {};
 }
 
-void OpenFiles::await_removal(FileId id) {
-  if (being_removed_ == id) const std::lock_guard serial(removal_);
-}
+void OpenFiles::await_removal(FileId id) { std::ignore = removing_.lock(id); }
 
 FilePtr OpenFiles::held(FileId id) {
   const std::lock_guard lock(mutex_);
   const auto orphan = orphans_.find(id);
   return orphan == orphans_.end() ? nullptr : orphan->second;
-}
-
-bool OpenFiles::is_needed_else_mark_removed(FileId id) {
-  const std::lock_guard lock(mutex_);
-  if (in_grace_ || pins_.contains(id)) return true;
-  being_removed_ = id;
-  return false;
 }
 
 }  // namespace rdmafs::fs

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -10,6 +9,7 @@
 #include "fs/protocol/name_rpcs.h"
 #include "fs/store/disk/local_file.h"
 #include "fs/store/format/brick_directory.h"
+#include "fs/store/ids/id_mutexes.h"
 #include "net/base/immovable.h"
 
 namespace rdmafs::fs {
@@ -18,9 +18,9 @@ namespace rdmafs::fs {
 /// their last name but cannot be deleted yet. An orphan has a name in .rdmafs/orphans, so it
 /// survives a restart. Any thread may call.
 ///
-/// An open and a removal may race. The opener pins first and looks at the file afterwards. The
-/// remover, finding no pin, marks the file as being removed in the same step. So either the remover
-/// sees the pin and keeps an orphan, or the opener sees the mark, waits, and finds the file gone.
+/// An open and a removal may race. The opener pins first, and then waits for the file's mutex,
+/// which the remover holds throughout. So either the remover sees the pin and keeps an orphan, or
+/// the opener finds the file gone.
 class OpenFiles : Immovable {
  public:
   OpenFiles(const BrickDirectory& brick, LocalFile orphans);
@@ -65,23 +65,20 @@ class OpenFiles : Immovable {
     FilePtr retained;
   };
 
-  /// Returns whether the file is needed. If not, it is marked until the removal ends.
-  bool is_needed_else_mark_removed(FileId id);
-  // These two need `removal_`.
+  // These two need the file's mutex in `removing_`.
   Result<> remove_name(FileId id);
   Result<> remove_stray(FileId id);
   [[nodiscard]] bool is_slow_to_free(FileId id, const LocalFile& file, uint64_t blocks) const;
 
   const BrickDirectory& brick_;
   LocalFile directory_;
-  std::mutex removal_;  // Held across system calls, unlike `mutex_`.
-  std::set<FileId> strays_;
+  IdMutexes removing_;  // Held across system calls, unlike `mutex_`.
   std::mutex mutex_;
+  std::set<FileId> strays_;
   std::unordered_map<FileId, Pin> pins_;
   size_t retainable_;
   std::unordered_map<FileId, FilePtr> orphans_;  // Null for one that has its name.
   bool in_grace_ = true;
-  std::atomic<FileId> being_removed_ = FileId::kNone;
 };
 
 }  // namespace rdmafs::fs

@@ -79,7 +79,7 @@ Result<Attributes> Tree::look_up(const File& directory, const std::string& name)
   };
   auto found = attempt();
   if (found ? found->links > 0 : found.code() != ESTALE) return found;
-  const std::lock_guard serial(changing_);  // The name changed hands as we looked.
+  const auto locks = changing_.lock(directory.id);  // The name changed hands as we looked.
   return attempt();
 }
 
@@ -144,7 +144,7 @@ Result<Relinked> Tree::found_by_doubtful(const Create::Request& request, const F
 Result<Create::Reply> Tree::handle(const Create::Request& request) {
   if (!superblock_.was_issued(request.file)) return fail(kIdTaken);
   if (request.payload.size() > ReadLink::kMaxTargetBytes) return fail(ENAMETOOLONG);
-  const std::lock_guard serial(changing_);
+  const auto locks = changing_.lock(request.name.parent, request.file);
   const auto parent = parent_of(request.name, Use::kNew);
   if (!parent) return propagate(parent);
   const auto existing = files_.open(request.file);
@@ -165,7 +165,7 @@ Result<Create::Reply> Tree::handle(const Create::Request& request) {
 }
 
 Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
-  const std::lock_guard serial(changing_);
+  const auto locks = changing_.lock(request.name.parent, request.file);
   const auto parent = parent_of(request.name, Use::kNew);
   if (!parent) return propagate(parent);
   const auto file = files_.open(request.file);
@@ -215,7 +215,7 @@ Result<Attributes> Tree::left_by_doubtful(const Remove::Request& request) {
 
 Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
   Result<File> file;  // Closing it frees the blocks, which is slow, so it outlives the lock.
-  const std::lock_guard serial(changing_);
+  const auto locks = changing_.lock(request.name.parent, request.expected);
   const auto parent = parent_of(request.name, Use::kExisting);
   if (!parent) return propagate(parent);
   file = files_.find(*parent, request.name.text);
@@ -250,7 +250,9 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
   const auto flags = rename_flags(request.mode);
   if (!flags) return fail(EINVAL);
   Result<File> other;  // As in Remove.
-  const std::lock_guard serial(changing_);
+  // Only a backup leaves `replaced` out, and it makes one change at a time.
+  const auto locks = changing_.lock(request.from.parent, request.to.parent, request.expected,
+                                    request.replaced.value_or(request.expected));
   const auto from = parent_of(request.from, Use::kExisting);
   if (!from) return propagate(from);
   const auto to = parent_of(request.to, Use::kNew);

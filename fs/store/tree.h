@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include "fs/protocol/rpcs.h"
 #include "fs/store/deferred_closes.h"
 #include "fs/store/ids/file_table.h"
@@ -9,8 +7,8 @@
 namespace rdmafs::fs {
 
 /// Handles the RPCs on names, each with a system call or two in the brick's directory. Any thread
-/// may call, and every call blocks. Changes hold one mutex, so what one has checked still holds
-/// when it acts.
+/// may call, and every call blocks. A change locks the directories and files that it names, so what
+/// it has checked still holds when it acts, and changes elsewhere run beside it.
 class Tree : Immovable {
  public:
   Tree(FileTable& files, OpenFiles& open_files, Superblock& superblock,
@@ -52,7 +50,7 @@ class Tree : Immovable {
   OpenFiles& open_files_;
   Superblock& superblock_;
   DeferredCloses& deferred_closes_;
-  std::mutex changing_;
+  IdMutexes changing_;
 };
 
 }  // namespace rdmafs::fs

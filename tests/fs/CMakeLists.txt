@@ -18,6 +18,7 @@ rdmafs_test(fs_test FILTER "${filter}"
     store/inode_info_test.cpp
     store/objects_test.cpp
     store/recovery_test.cpp
+    store/side_by_side_test.cpp
   LIBRARIES rdmafs_brick rdmafs_system rdmafs_cluster rdmafs_sim_disk)
 
 add_test(NAME Seams.NoDirectSystemCalls

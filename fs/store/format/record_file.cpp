@@ -32,9 +32,10 @@ Result<RecordFile> RecordFile::open(const LocalFile& directory, const char* name
   return propagate(made);
 }
 
-Result<std::string> RecordFile::read() const {
+Result<std::string> RecordFile::read(size_t index) const {
   Sector sector{};
-  const auto got = file_.read(0, {reinterpret_cast<char*>(&sector), sizeof sector});
+  const auto got =
+      file_.read(index * sizeof sector, {reinterpret_cast<char*>(&sector), sizeof sector});
   if (!got) return propagate(got);
   const size_t size = le64toh(sector.size);
   if (*got != sizeof sector || size > kMaxRecordBytes ||
@@ -44,11 +45,12 @@ Result<std::string> RecordFile::read() const {
   return std::string(sector.record.data(), size);
 }
 
-Result<> RecordFile::write(std::string_view record) const {
+Result<> RecordFile::write(std::string_view record, size_t index) const {
   assert(record.size() <= kMaxRecordBytes);
   Sector sector{htole64(XXH3_64bits(record.data(), record.size())), htole64(record.size()), {}};
   record.copy(sector.record.data(), record.size());
-  return file_.write(0, {reinterpret_cast<const char*>(&sector), sizeof sector});
+  return file_.write(index * sizeof sector,
+                     {reinterpret_cast<const char*>(&sector), sizeof sector});
 }
 
 Result<> RecordFile::sync() const { return file_.sync(SyncScope::kData); }

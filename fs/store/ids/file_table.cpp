@@ -7,7 +7,6 @@
 #include "fs/store/ids/rebuild.h"
 #include "net/base/rare.h"
 #include "net/base/text.h"
-#include "net/rpc/codec.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -30,10 +29,8 @@ FileTable::FileTable(const BrickDirectory& directory, Superblock& superblock, Op
 Result<> FileTable::load() {
   if (auto kept = check_labels_were_kept(); !kept) return kept;
   if (auto opened = open_index(); !opened) return propagate(opened, ".rdmafs/index");
-  auto intent = RecordFile::open(directory_.private_directory(), "intent");
-  if (!intent) return propagate(intent, ".rdmafs/intent");
-  intent_ = std::move(*intent);
-  return finish_creation();
+  return intents_.load(directory_.private_directory(),
+                       [this](const Intent& intent) { return finish_creation(intent); });
 }
 
 // Without its attributes, a plain volume only gets new ids. A striped one has lost its layouts.
@@ -91,24 +88,20 @@ Result<> FileTable::open_index() {
   return index_->put(FileId::kRoot, *top_handle);
 }
 
-Result<> FileTable::finish_creation() {
+Result<> FileTable::finish_creation(const Intent& intent) {
   // After a power cut the record may be any old one, and its file was never promised to last.
-  const auto record = intent_->read();
-  const auto intent = decode<Intent>(record && !superblock_.lost_writes() ? *record : "");
-  if (!intent) return intent_->write("");
-  const auto parent = open(intent->name.parent);
-  const auto file = parent ? (*parent)->find(intent->name.text) : propagate(parent);
+  if (superblock_.lost_writes()) return {};
+  const auto parent = open(intent.name.parent);
+  const auto file = parent ? (*parent)->find(intent.name.text) : propagate(parent);
   const auto id = file ? labels_.read(*file) : Result<FileId>(propagate(file));
   if (is_inconclusive(id.code())) {
     return fail(id.code(),
                 "cannot finish making the file '{}': {}; if that lasts, remove .rdmafs/intent",
-                printable(intent->name.text), id.error().text());
+                printable(intent.name.text), id.error().text());
   }
-  if (id && (*id == FileId::kNone || *id == intent->id)) {
-    rare<"a restart finishes a creation">();
-    if (auto labelled = label(*file, intent->id); !labelled) return labelled;
-  }
-  return intent_->write("");
+  if (!id || (*id != FileId::kNone && *id != intent.id)) return {};
+  rare<"a restart finishes a creation">();
+  return label(*file, intent.id);
 }
 
 std::optional<File> FileTable::cached(FileId id) {
@@ -135,9 +128,14 @@ Result<LocalFile> FileTable::open_object(FileId id) const {
 
 bool FileTable::is_indexed(FileId id, const LocalFile& file) {
   const auto handle = file.handle();
+  const auto leads_there = [&] {
+    const auto indexed = index_->find(id);
+    return handle && indexed && indexed->bytes == handle->bytes;
+  };
+  if (leads_there()) return true;
+  creating_.await_holders();  // It may be about to be entered.
   const std::lock_guard lock(labelling_);
-  const auto indexed = index_->find(id);
-  return handle && indexed && indexed->bytes == handle->bytes;
+  return leads_there();
 }
 
 Result<LocalFile> FileTable::open_indexed(FileId id) {
@@ -178,12 +176,12 @@ bool FileTable::lies_inside(const LocalFile& directory) const {
 Result<File> FileTable::find(const File& directory, const std::string& name) {
   auto local = directory->find(name);
   if (!local) return propagate(local);
-  const auto id = identify(*local);
+  const auto id = identify(directory, *local);
   if (!id) return propagate(id);
   return File{*id, std::make_shared<LocalFile>(std::move(*local))};
 }
 
-Result<FileId> FileTable::identify(const LocalFile& file) {
+Result<FileId> FileTable::identify(const File& directory, const LocalFile& file) {
   const auto handle = file.handle();
   if (handle ? handle->mount != mount_ : handle.code() == EOPNOTSUPP) {
     return fail(EXDEV, "another filesystem is mounted there");
@@ -197,6 +195,7 @@ Result<FileId> FileTable::identify(const LocalFile& file) {
   if (!id) return id;
   const auto indexed = index_->find(*id);
   if (indexed && indexed->bytes == handle->bytes) return id;
+  const auto created = creating_.lock(directory.id);
   return settle_identity(file, *handle);
 }
 
@@ -239,16 +238,15 @@ Result<> FileTable::label(const LocalFile& file, FileId id) {
 
 Result<File> FileTable::create(const File& directory, const std::string& name, FileId id,
                                const std::function<Result<LocalFile>()>& make) {
-  const std::lock_guard lock(labelling_);
-  if (auto noted = intent_->write(encode(Intent{{directory.id, name}, id})); !noted) {
-    return propagate(noted);
-  }
+  const auto lock = creating_.lock(directory.id);
+  const auto claim = intents_.record({{directory.id, name}, id});
+  if (!claim) return propagate(claim);
   auto local = make();
   const Result<> labelled = local ? label(*local, id) : propagate(local);
   // A file that can be neither labelled nor removed keeps its intent, for a restart to act on.
   if (local && !labelled && !directory->unlink(name) && !directory->unlink(name, AT_REMOVEDIR))
     return propagate(labelled);
-  std::ignore = intent_->write("");  // If it stays, the next run finds nothing left to do.
+  intents_.clear(*claim);
   if (!labelled) return propagate(labelled);
 
   File file{id, std::make_shared<LocalFile>(std::move(*local))};

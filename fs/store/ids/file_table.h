@@ -11,7 +11,9 @@
 #include "fs/store/format/superblock.h"
 #include "fs/store/ids/file_cache.h"
 #include "fs/store/ids/id_labels.h"
+#include "fs/store/ids/id_mutexes.h"
 #include "fs/store/ids/inode_info_cache.h"
+#include "fs/store/ids/intents.h"
 #include "fs/store/open_files.h"
 #include "fs/store/unsynced_files.h"
 
@@ -25,14 +27,6 @@ struct File {
   const LocalFile* operator->() const { return local.get(); }
 };
 
-/// The record in .rdmafs/intent. It is written before a file is made and cleared once the file has
-/// its id, so that the next run can finish a creation that a crash cut short.
-struct Intent {
-  Name name;
-  FileId id{};
-  static auto fields(auto& m) { return std::tie(m.name, m.id); }
-};
-
 /// Gives files their ids, and finds them again by id. This is the only way from a request to a
 /// descriptor, and it leads only to files that were once found by name inside the brick.
 ///
@@ -42,7 +36,7 @@ class FileTable : Immovable {
   FileTable(const BrickDirectory& directory, Superblock& superblock, OpenFiles& open_files,
             const Log& log);
 
-  /// Opens the index, rebuilds it if it cannot be trusted, and finishes a creation that a crash
+  /// Opens the index, rebuilds it if it cannot be trusted, and finishes creations that a crash
   /// cut short. Begins the superblock's run.
   Result<> load();
 
@@ -99,12 +93,12 @@ class FileTable : Immovable {
  private:
   Result<> check_labels_were_kept();
   Result<> open_index();
-  Result<> finish_creation();
+  Result<> finish_creation(const Intent& intent);
 
   [[nodiscard]] Result<LocalFile> open_object(FileId id) const;
   Result<LocalFile> open_indexed(FileId id);
   [[nodiscard]] bool lies_inside(const LocalFile& directory) const;
-  Result<FileId> identify(const LocalFile& file);
+  Result<FileId> identify(const File& directory, const LocalFile& file);
   Result<FileId> settle_identity(const LocalFile& file, const DiskHandle& handle);
   Result<> label(const LocalFile& file, FileId id);
 
@@ -132,8 +126,11 @@ class FileTable : Immovable {
   std::vector<File> gone_;
   std::atomic<bool> gone_is_empty_ = true;
 
+  /// By directory. It is held while a new file there has no id yet, or is not in the index.
+  IdMutexes creating_;
+  Intents intents_;
+  /// Held while a file that was found is given its id. It is taken after `creating_`.
   std::mutex labelling_;
-  std::optional<RecordFile> intent_;
 };
 
 }  // namespace rdmafs::fs
