@@ -25,6 +25,7 @@ add_library(rdmafs_store STATIC
   store/layouts.cpp
   store/objects.cpp
   store/open_files.cpp
+  store/root_reserve.cpp
   store/store.cpp
   store/stripe_guard.cpp
   store/tree.cpp

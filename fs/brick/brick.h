@@ -47,6 +47,8 @@ class Brick final : public Service {
   /// The brick's own options, overridden by the volume's.
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] MemberStatus member_status() const;
+  /// See Maintenance::space().
+  [[nodiscard]] const std::optional<GetSpace::Reply>& space() const { return maintenance_.space(); }
   /// Whether it is the primary of a group with mirrors, and may answer reads now.
   [[nodiscard]] bool holds_lease() const { return replica_ && replica_->holds_lease(); }
 

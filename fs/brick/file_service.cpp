@@ -307,6 +307,22 @@ Task<Result<Prepare::Reply>> FileService::handle(Prepare, const Caller& /*caller
                             : store_.read(GetLayout::Request{request.file});
 }
 
+// The file's own change stands, whatever becomes of this.
+Task<> FileService::charge_objects(Attributes file) {
+  const bool is_large = std::max(file.size, file.blocks * 512) > kStripeUnit;
+  Stripes* stripes = is_large ? stripes_for(file.id) : nullptr;
+  if (stripes == nullptr) co_return;
+  [[maybe_unused]] const auto charged = co_await stripes->layouts().charge(file.id);
+}
+
+Task<Result<Empty>> FileService::handle(ChargeFile, const Caller& /*caller*/,
+                                        ChargeFile::Request request) {
+  Stripes* stripes = stripes_for(request.file);
+  if (stripes == nullptr) co_return Empty{};
+  const auto charged = co_await stripes->layouts().charge(request.file);
+  co_return as_reply(charged);
+}
+
 // Each object has a lock, so that a request which group 0 has given up on cannot overtake a
 // removal.
 Task<Result<Changed>> FileService::handle(ShapeObject, const Caller& /*caller*/,

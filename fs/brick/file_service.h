@@ -75,6 +75,14 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<> depart(Peer& peer);
 
  private:
+  template <class Request>
+  static bool may_set_owner(const Request& request) {
+    std::optional<AttributeChanges> changes;
+    if constexpr (requires { request.changes; }) changes = request.changes;
+    if constexpr (requires { request.then; }) changes = request.then;
+    return changes && (changes->uid || changes->gid);
+  }
+
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> recall_and_change(const Caller& caller,
                                                       typename Rpc::Request request) {
@@ -87,7 +95,10 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
       if (!recalled) co_return propagate(recalled);
     }
     if constexpr (requires { request.drops_set_id; }) {
-      co_return co_await handle_write(rpc, caller, std::move(request));
+      const bool sets_owner = may_set_owner(request);
+      auto reply = co_await handle_write(rpc, caller, std::move(request));
+      if (reply && sets_owner) co_await charge_objects(reply->attributes);
+      co_return reply;
     } else if constexpr (requires { request.wants_delegation; }) {
       auto reply = co_await handle(rpc, caller, request);
       if (reply)
@@ -160,6 +171,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<GetLayout::Reply>> handle(GetLayout, const Caller& caller,
                                         GetLayout::Request request);
   Task<Result<Prepare::Reply>> handle(Prepare, const Caller& caller, Prepare::Request request);
+  Task<Result<Empty>> handle(ChargeFile, const Caller& caller, ChargeFile::Request request);
   Task<Result<Changed>> handle(ShapeObject, const Caller& caller, ShapeObject::Request request);
   Task<Result<Empty>> handle(RemoveObjects, const Caller& caller, RemoveObjects::Request request);
 
@@ -167,6 +179,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<GetSpace::Reply>> handle(GetSpace, const Caller& caller, GetSpace::Request request);
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
 
+  /// Call after a file's owner or group has been set.
+  Task<> charge_objects(Attributes file);
   void note_unlinked(const Peer& peer, const Attributes& left);
   Result<> reclaim(Peer& peer, std::string_view encoded_items);
   Task<Result<>> revoke_locks(Peer& peer);

@@ -26,15 +26,18 @@ Task<> Maintenance::tidy() {
     if (!has_rubbish() || delay_.running()) co_await wanted_.wait_until(next_sweep);
     const bool sweep = loop_.now() >= next_sweep;
     if (sweep) next_sweep = loop_.now() + kSweepInterval;
-    const auto job = [&store = store_, sweep] {
+    const auto job = [&store = store_, sweep]() -> std::optional<GetSpace::Reply> {
       store.deferred_closes.clear();
       store.files.dispose();
-      if (!sweep) return;
+      if (!sweep) return std::nullopt;
       store.files.close_idle();
       std::ignore = store.open_files.remove_strays();
       store.check_disk(false);
+      const auto space = store.handle(GetSpace::Request());
+      return space ? std::optional(*space) : std::nullopt;
     };
-    co_await offload(loop_, JobClass::kBackground, job);
+    const auto space = co_await offload(loop_, JobClass::kBackground, job);
+    if (sweep) space_ = space;
   }
 }
 

@@ -6,7 +6,7 @@
 namespace rdmafs::fs {
 
 /// The store's work in the background, whether or not the brick serves: it frees removed files,
-/// closes idle descriptors, probes the disk and syncs it now and then.
+/// closes idle descriptors, probes the disk, reads its free space and syncs it now and then.
 class Maintenance : Immovable {
  public:
   Maintenance(Loop& loop, Store& store);
@@ -15,6 +15,8 @@ class Maintenance : Immovable {
   void nudge() {
     if (has_rubbish() && !delay_.running()) delay_.start(kDelay);
   }
+  /// As it was at most a few seconds ago, unless the disk has failed to say.
+  [[nodiscard]] const std::optional<GetSpace::Reply>& space() const { return space_; }
   void stop() { background_.cancel(); }
 
  private:
@@ -29,6 +31,7 @@ class Maintenance : Immovable {
 
   Loop& loop_;
   Store& store_;
+  std::optional<GetSpace::Reply> space_;
   Condition wanted_;
   Timer delay_;
   Scope background_;

@@ -56,7 +56,7 @@ struct Commit {
   static constexpr std::string_view kName = "commit";
   static constexpr RpcTraits kTraits{
       To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
-      ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunSameRequest,
+      ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunDerivedRequest,
                    IfFull::kMayStopHalfWay}};
   enum class Kind : uint8_t {
     kWrite = 0,
@@ -108,13 +108,42 @@ struct Commit {
     }
   };
   using Reply = Changed;
+
+  /// On a second attempt, the file may end past the offset.
+  static Result<Request> for_backup(Request request, const Reply& /*reply*/) {
+    if (request.kind == Kind::kAppend) request.kind = Kind::kWrite;
+    return request;
+  }
+};
+
+/// From `rdmafs fsck`: gives a file's objects its QuotaIds. From level 2 on.
+struct ChargeFile {
+  static constexpr uint16_t kId = 85;
+  static constexpr std::string_view kName = "charge_file";
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kManage,
+                                     kNoChange};
+  struct Request {
+    FileId file{};
+    static auto fields(auto& m) { return std::tie(m.file); }
+  };
+  using Reply = Empty;
 };
 
 // ---- From group 0 to any group
 
+/// Whose disk quotas a file counts against. From level 2 on, its objects have the same.
+struct QuotaIds {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  /// Empty for the project of the brick's top directory, which may differ from brick to brick.
+  std::optional<uint32_t> project;
+
+  static auto fields(auto& m) { return std::tie(m.uid, m.gid, m.project); }
+};
+
 /// Truncates an object to `most_bytes` and gives it a higher generation, on stable storage. An
-/// object that has that generation already is left alone. A missing one is created if `most_bytes`
-/// is 0.
+/// object that has that generation already keeps its bytes. A missing one is created if
+/// `most_bytes` is 0.
 struct ShapeObject {
   static constexpr uint16_t kId = 83;
   static constexpr std::string_view kName = "shape_object";
@@ -128,11 +157,33 @@ struct ShapeObject {
     uint64_t most_bytes = 0;
     /// Only the history in this is checked, not the generation.
     std::optional<ExpectedObject> expected;
+    /// As in ChargeObject.
+    std::optional<QuotaIds> ids;
 
     [[nodiscard]] DirtyItems touches() const {
       return {DirtyItem::bytes_of(file, most_bytes, UINT64_MAX)};
     }
-    static auto fields(auto& m) { return std::tie(m.file, m.generation, m.most_bytes, m.expected); }
+    static auto fields(auto& m) {
+      return std::tie(m.file, m.generation, m.most_bytes, m.expected, m.ids);
+    }
+  };
+  using Reply = Changed;
+};
+
+/// Gives an object its file's QuotaIds, even if that takes one of them past its quota.
+struct ChargeObject {
+  static constexpr uint16_t kId = 86;
+  static constexpr std::string_view kName = "charge_object";
+  static constexpr RpcTraits kTraits{
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kManage,
+      ChangeTraits{Alters::kFiles, IfDegraded::kRunsToFreeRoom, Speed::kQuick,
+                   Backups::kRunSameRequest, IfFull::kLeavesNothing}};
+  struct Request {
+    FileId file{};
+    QuotaIds ids;
+
+    [[nodiscard]] DirtyItems touches() const { return {DirtyItem::attributes_of(file)}; }
+    static auto fields(auto& m) { return std::tie(m.file, m.ids); }
   };
   using Reply = Changed;
 };
@@ -156,6 +207,7 @@ struct RemoveObjects {
   using Reply = Empty;
 };
 
-using StripeRpcs = RpcList<GetLayout, Prepare, Commit, ShapeObject, RemoveObjects>;
+using StripeRpcs =
+    RpcList<GetLayout, Prepare, Commit, ChargeFile, ShapeObject, ChargeObject, RemoveObjects>;
 
 }  // namespace rdmafs::fs

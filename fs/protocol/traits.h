@@ -86,7 +86,8 @@ enum class Backups : uint8_t {
   kRunDerivedRequest,
 };
 
-/// What a change leaves behind when the disk turns out to be full.
+/// What a change leaves behind when the disk turns out to be full. A backup then runs it once more,
+/// free of quotas, which must do no harm.
 enum class IfFull : uint8_t {
   kLeavesNothing,
   /// The Request has a `Leftover leftover() const`.

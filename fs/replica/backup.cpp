@@ -177,11 +177,16 @@ Task<Result<ReadCopy::Reply>> Backup::handle(ReadCopy::Request request) {
 // ---- Being healed
 
 template <class T>
-Task<Result<T>> Backup::heal(StreamId stream, std::function<Result<T>()> job) {
+Task<Result<T>> Backup::heal(StreamId stream, std::function<Result<T>()> step) {
   RangeLock::Guard guard(state_.changing);
   co_await guard.wait();
   if (auto able = check(stream); !able) co_return propagate(able);
   role_.forget_position();
+  auto job = [&disk = state_.store.directory->host().disk(), step = std::move(step)] {
+    Result<T> outcome = fail(EIO);
+    disk.exceed_quotas([&] { outcome = step(); });
+    return outcome;
+  };
   auto done = co_await state_.disk.run(JobClass::kChange, std::move(job));
   applied_();
   if (!done) co_return done;

@@ -36,9 +36,9 @@ class Backup : Immovable {
   Task<> replay_in_order();
   /// Takes the waiting changes that follow the position without a gap.
   std::vector<Replay::Request> take_batch();
-  /// Runs one step of a heal as a job.
+  /// Runs one step of a heal as a job, which no quota stops.
   template <class T>
-  Task<Result<T>> heal(StreamId stream, std::function<Result<T>()> job);
+  Task<Result<T>> heal(StreamId stream, std::function<Result<T>()> step);
 
   ReplicaState& state_;
   MemberRole& role_;

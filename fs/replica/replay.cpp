@@ -177,15 +177,26 @@ auto retimed_by(const typename Rpc::Reply& reply) {
   }
 }
 
-template <class Request, class Reply>  // NOLINTNEXTLINE(performance-unnecessary-value-param)
-Result<> redo(Store& store, Request request, const Reply& on_primary) {
-  // The primary has dealt with the set-id bits, in a change of its own.
-  if constexpr (requires { request.drops_set_id; }) request.drops_set_id = false;
+template <class Request, class Reply>
+Result<> try_to_redo(Store& store, const Request& request, const Reply& on_primary) {
   const auto done = store.handle(request);
   if constexpr (requires { done->bytes < on_primary.bytes; }) {
     if (done && done->bytes < on_primary.bytes) return fail(ENOSPC);
   }
   return without_value(done);
+}
+
+// Only a primary enforces quotas. Changing credentials is slow, so that waits for a refusal, and a
+// change that has run out of room must be harmless to run again.
+template <class Request, class Reply>  // NOLINTNEXTLINE(performance-unnecessary-value-param)
+Result<> redo(Store& store, Request request, const Reply& on_primary) {
+  // The primary has dealt with the set-id bits, in a change of its own.
+  if constexpr (requires { request.drops_set_id; }) request.drops_set_id = false;
+  Result<> done = try_to_redo(store, request, on_primary);
+  if (!is_out_of_room(done.code())) return done;
+  store.directory->host().disk().exceed_quotas(
+      [&] { done = try_to_redo(store, request, on_primary); });
+  return done;
 }
 
 template <class Rpc>

@@ -40,7 +40,8 @@ Result<> edit_xattr(const File& file, const SetXattr::Request& request) {
 
 }  // namespace
 
-Result<Changed> Contents::change(FileId id, const Edit& edit, bool drops_set_id) {
+Result<Changed> Contents::change(FileId id, const Edit& edit, bool drops_set_id,
+                                 uint64_t most_bytes) {
   const auto file = files_.open(id);
   if (!file) return propagate(file);
   if (drops_set_id && (*file)->is_regular()) {
@@ -53,7 +54,8 @@ Result<Changed> Contents::change(FileId id, const Edit& edit, bool drops_set_id)
   open_files_.retain(id, file->local);
   if ((*file)->is_regular() && (is_object(id) || directory_.is_mirrored()))
     files_.unsynced().hold(id, file->local);
-  const auto bytes = edit(*file);
+  Result<uint64_t> bytes = 0;
+  reserve_.spare(*file->local, most_bytes, [&] { bytes = edit(*file); });
   if (bytes.is(kStaleLayout)) return propagate(bytes);
   const auto attributes = files_.changed(*file);  // Even a failure may have changed something.
   if (!bytes) return propagate(bytes);
@@ -90,7 +92,7 @@ Result<Changed> Contents::change_bytes(const auto& request, uint64_t size, const
     version = raised.value_or(0);
     return raised ? bytes : raised;
   };
-  auto changed = change(request.file, guarded, request.drops_set_id);
+  auto changed = change(request.file, guarded, request.drops_set_id, size);
   if (changed) changed->version = version;
   return changed;
 }
@@ -179,8 +181,9 @@ Result<GetXattr::Reply> Contents::handle(const GetXattr::Request& request) {
 
 Result<SetXattr::Reply> Contents::handle(const SetXattr::Request& request) {
   if (auto allowed = check_xattr_name(request.name, EPERM); !allowed) return propagate(allowed);
-  auto changed =
-      change(request.file, [&](const File& file) { return no_bytes(edit_xattr(file, request)); });
+  auto changed = change(
+      request.file, [&](const File& file) { return no_bytes(edit_xattr(file, request)); }, false,
+      request.payload.size());
   const bool maybe_ours = changed.code() == EEXIST ||
                           (changed.code() == ENODATA && request.mode == SetXattr::Mode::kRemove);
   if (request.in_doubt && maybe_ours) return fail_in_doubt();
@@ -223,7 +226,7 @@ Result<Append::Reply> Contents::handle(const Append::Request& request) {
     }
     return file->append(request.payload.view());
   };
-  return change(request.file, append, request.drops_set_id);
+  return change(request.file, append, request.drops_set_id, request.payload.size());
 }
 
 Result<Sync::Reply> Contents::handle(const Sync::Request& request) {
@@ -294,7 +297,7 @@ Result<CopyRange::Reply> Contents::handle(const CopyRange::Request& request) {
     if (!admitted) return propagate(admitted);
     return file->copy_from(*source->local, request.from_offset, request.offset, size);
   };
-  auto copied = change(request.file, copy, request.drops_set_id);
+  auto copied = change(request.file, copy, request.drops_set_id, size);
   return copied.is(kStaleLayout) ? fail(EOPNOTSUPP) : copied;
 }
 

@@ -5,6 +5,7 @@
 
 #include "fs/protocol/rpcs.h"
 #include "fs/store/ids/file_table.h"
+#include "fs/store/root_reserve.h"
 #include "fs/store/running_syncs.h"
 #include "fs/store/stripe_guard.h"
 #include "fs/store/unsynced_shards.h"
@@ -28,7 +29,8 @@ class Contents : Immovable {
         open_files_(open_files),
         guard_(guard),
         superblock_(superblock),
-        log_(log) {}
+        log_(log),
+        reserve_(directory) {}
 
   /// The disk's part of an Open, for a file that has just been pinned. `room` is for the contents.
   Result<Open::Reply> open(const Open::Request& request, const Buffer& room);
@@ -54,8 +56,10 @@ class Contents : Immovable {
   /// Changes a file, and returns the bytes written.
   using Edit = std::function<Result<uint64_t>(const File&)>;
 
-  /// Opens the file, runs `edit`, and counts the change. See kHasSetId.
-  Result<Changed> change(FileId id, const Edit& edit, bool drops_set_id = false);
+  /// Opens the file, runs `edit`, and counts the change. See kHasSetId. `most_bytes` is the most
+  /// data that the edit adds.
+  Result<Changed> change(FileId id, const Edit& edit, bool drops_set_id = false,
+                         uint64_t most_bytes = 0);
 
   UnsyncedShards& unsynced_shards() { return unsynced_shards_; }
 
@@ -73,6 +77,7 @@ class Contents : Immovable {
   StripeGuard& guard_;
   Superblock& superblock_;
   const Log& log_;
+  RootReserve reserve_;
   RunningSyncs syncs_;
   UnsyncedShards unsynced_shards_;
   std::array<std::mutex, 61> versioning_;

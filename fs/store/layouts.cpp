@@ -167,7 +167,7 @@ Result<Commit::Reply> Layouts::handle(const Commit::Request& request) {
     if (auto done = commit(file, request); !done) return propagate(done);
     return request.size_bytes;
   };
-  auto changed = contents_.change(request.file, edit, request.drops_set_id);
+  auto changed = contents_.change(request.file, edit, request.drops_set_id, request.payload.size());
   if (!changed) return changed;
   for (const Commit::Stored& stored : request.stored) changed->objects.push_back(stored.where);
   return changed;
@@ -187,6 +187,18 @@ Result<NoteSynced::Reply> Layouts::handle(const NoteSynced::Request& request) {
     layout->histories[n].synced.raise_to(request.marks[n]);
   if (auto written = write_layout(*file->local, *layout); !written) return propagate(written);
   return Empty();
+}
+
+Result<QuotaIds> Layouts::quota_ids(FileId id) {
+  const auto file = files_.open(id);
+  if (!file) return propagate(file);
+  const auto status = (*file)->status();
+  if (!status) return propagate(status);
+  const auto project = (*file)->project();
+  const auto usual = project ? directory_.top().project() : project;
+  if (!usual) return propagate(usual);
+  return QuotaIds{status->st_uid, status->st_gid,
+                  *project == *usual ? std::nullopt : std::optional(*project)};
 }
 
 // On a full disk a truncation must work without its note. The next use of the file finishes it.

@@ -19,8 +19,10 @@ class Layouts : Immovable {
 
   Result<NoteSynced::Reply> handle(const NoteSynced::Request& request);
 
-  // .rdmafs/cuts lists the files that may have a cut pending (see Layout::cut_at), so that the
-  // brick finds them again after a restart.
+  Result<QuotaIds> quota_ids(FileId id);
+
+  // .rdmafs/cuts lists the files that may have a cut pending (see Layout::cut_at), or whose objects
+  // may lack their QuotaIds, so that the brick finds them again after a restart.
   Result<std::vector<FileId>> list_cuts() const;
   Result<> note_cut(FileId file) const;
   void forget_cut(FileId file) const;

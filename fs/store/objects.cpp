@@ -38,6 +38,30 @@ Result<> Objects::shape(const File& object, const ShapeObject::Request& request)
   return done ? write_object_label(*object.local, *label) : done;
 }
 
+// The owner comes last, since a failure must leave it as it is on the backups. Projects are each
+// disk's own.
+Result<> Objects::charge(const File& object, const QuotaIds& ids) const {
+  const auto status = object->status();
+  if (!status) return propagate(status);
+  const auto present = object->project();
+  const auto wanted = ids.project ? *ids.project : directory_.top().project();
+  if (!present || !wanted) return present ? propagate(wanted) : propagate(present);
+  const bool has_owner = status->st_uid == ids.uid && status->st_gid == ids.gid;
+  if (has_owner && *present == *wanted) return {};
+  Result<> done;
+  object->disk().exceed_quotas([&] {
+    if (*present != *wanted) done = object->set_project(*wanted);
+    if (done && !has_owner) done = object->apply({.uid = ids.uid, .gid = ids.gid});
+  });
+  return done;
+}
+
+Result<ChargeObject::Reply> Objects::handle(const ChargeObject::Request& request) {
+  if (!is_object(request.file)) return fail(EINVAL);
+  return contents_.change(
+      request.file, [&](const File& object) { return no_bytes(charge(object, request.ids)); });
+}
+
 Result<ShapeObject::Reply> Objects::handle(const ShapeObject::Request& request) {
   if (!is_object(request.file)) return fail(EINVAL);
   const auto lock = guard_.exclude(request.file);
@@ -46,8 +70,10 @@ Result<ShapeObject::Reply> Objects::handle(const ShapeObject::Request& request) 
   if (is_new) {
     if (auto created = create(request.file); !created) return propagate(created);
   }
-  auto shaped = contents_.change(
-      request.file, [&](const File& object) { return no_bytes(shape(object, request)); });
+  auto shaped = contents_.change(request.file, [&](const File& object) {
+    const Result<> done = shape(object, request);
+    return no_bytes(done && request.ids ? charge(object, *request.ids) : done);
+  });
   // Backups do not hear of a failure.
   if (is_new && is_out_of_room(shaped.code())) std::ignore = remove(request.file, false);
   return shaped;

@@ -20,6 +20,7 @@ class Objects : Immovable {
 
   /// The caller must sync the object afterwards.
   Result<ShapeObject::Reply> handle(const ShapeObject::Request& request);
+  Result<ChargeObject::Reply> handle(const ChargeObject::Request& request);
   Result<RemoveObjects::Reply> handle(const RemoveObjects::Request& request);
   Result<ListNameless::Reply> handle(const ListNameless::Request& request);
 
@@ -28,6 +29,7 @@ class Objects : Immovable {
 
  private:
   [[nodiscard]] Result<> shape(const File& object, const ShapeObject::Request& request) const;
+  [[nodiscard]] Result<> charge(const File& object, const QuotaIds& ids) const;
   Result<> remove(FileId object, bool quarantine);
 
   const BrickDirectory& directory_;

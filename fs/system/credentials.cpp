@@ -15,13 +15,13 @@
 namespace rdmafs::fs {
 namespace {
 
-/// Makes every permitted capability effective, after giving up those in `dropped` for good.
-void raise_capabilities(uint32_t dropped = 0) {
+/// Makes every permitted capability effective, but CAP_SYS_RESOURCE only if it is wanted.
+void set_capabilities(bool exceeds_quotas) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
   if (::syscall(SYS_capget, &header, sets.data()) != 0) return;
-  sets[0].permitted &= ~dropped;
   for (auto& set : sets) set.effective = set.permitted;
+  if (!exceeds_quotas) sets[0].effective &= ~CAP_TO_MASK(CAP_SYS_RESOURCE);
   ::syscall(SYS_capset, &header, sets.data());
 }
 
@@ -37,15 +37,37 @@ User own_user() {
   return own;
 }
 
-/// For this thread.
-void become(User user) {
+void set_user(User user) {
   ::setfsgid(user.gid);
   ::setfsuid(user.uid);
-  if (user.uid != 0) raise_capabilities();  // setfsuid() has lowered those that concern files.
+}
+
+struct Credentials {
+  User user = own_user();
+  bool exceeds_quotas = false;
+
+  bool operator==(const Credentials&) const = default;
+};
+
+/// This thread's.
+Credentials& current() {
+  thread_local Credentials credentials;
+  return credentials;
+}
+
+void become(Credentials next) {
+  const Credentials last = std::exchange(current(), next);
+  if (last == next) return;
+  // An id that the kernel refuses must not leave the last user's.
+  if (last.user != own_user()) set_user(own_user());
+  if (next.user != own_user()) set_user(next.user);
+  // setfsuid() lowers the capabilities that concern files.
+  if (next.user.uid != 0 || next.exceeds_quotas != last.exceeds_quotas)
+    set_capabilities(next.exceeds_quotas);
 }
 
 /// A thread that runs functions for one other thread, which waits meanwhile. It does nothing else,
-/// so it stays the last user until another comes.
+/// so it keeps the last credentials until it is given others.
 class HelperThread : Immovable {
  public:
   ~HelperThread() {
@@ -54,8 +76,8 @@ class HelperThread : Immovable {
     thread_.join();
   }
 
-  void run(User user, const std::function<void()>& work) {
-    user_ = user;
+  void run(Credentials credentials, const std::function<void()>& work) {
+    credentials_ = credentials;
     work_ = &work;
     begun_.post();
     ended_.wait();
@@ -77,12 +99,8 @@ class HelperThread : Immovable {
   };
 
   void serve() {
-    User current = own_user();
     for (begun_.wait(); work_ != nullptr; begun_.wait()) {
-      if (std::exchange(current, user_) != user_) {
-        become(own_user());  // An id that the kernel refuses must not leave the last user's.
-        become(user_);
-      }
+      become(credentials_);
       (*work_)();
       ended_.post();
     }
@@ -90,26 +108,32 @@ class HelperThread : Immovable {
 
   Signal begun_;
   Signal ended_;
-  User user_;
+  Credentials credentials_;
   const std::function<void()>* work_ = nullptr;
   std::thread thread_{[this] { serve(); }};
 };
 
-}  // namespace
-
-void act_as(uint32_t uid, uint32_t gid, const std::function<void()>& work) {
-  const User user{uid, gid};
-  if (user == own_user()) return work();
+void run_with(Credentials credentials, const std::function<void()>& work) {
+  const Credentials before = current();
+  if (credentials == before) return work();
   thread_local const bool is_first_thread = ::gettid() == ::getpid();
   if (is_first_thread) {
     static HelperThread helper;
-    return helper.run(user, work);
+    return helper.run(credentials, work);
   }
-  become(user);
+  become(credentials);
   work();
-  become(own_user());
+  become(before);
 }
 
-void submit_to_quotas() { raise_capabilities(CAP_TO_MASK(CAP_SYS_RESOURCE)); }
+}  // namespace
+
+void act_as(uint32_t uid, uint32_t gid, const std::function<void()>& work) {
+  run_with({{uid, gid}, current().exceeds_quotas}, work);
+}
+
+void exceed_quotas(const std::function<void()>& work) { run_with({current().user, true}, work); }
+
+void submit_to_quotas() { set_capabilities(false); }
 
 }  // namespace rdmafs::fs

@@ -1,8 +1,10 @@
 #include "fs/system/linux_disk.h"
 
 #include <dirent.h>
+#include <linux/fs.h>
 #include <linux/limits.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -119,6 +121,19 @@ class LinuxDisk final : public Disk {
 
   Result<> set_owner(Descriptor file, uid_t uid, gid_t gid) override {
     return check(::fchownat(file.number, "", uid, gid, AT_EMPTY_PATH));
+  }
+
+  Result<uint32_t> project_of(Descriptor file) override {
+    fsxattr flags{};
+    if (::ioctl(file.number, FS_IOC_FSGETXATTR, &flags) != 0) return fail(errno);
+    return flags.fsx_projid;
+  }
+
+  Result<> set_project(Descriptor file, uint32_t project) override {
+    fsxattr flags{};
+    if (::ioctl(file.number, FS_IOC_FSGETXATTR, &flags) != 0) return fail(errno);
+    flags.fsx_projid = project;
+    return check(::ioctl(file.number, FS_IOC_FSSETXATTR, &flags));
   }
 
   Result<> set_mode(Descriptor file, mode_t mode) override {
@@ -258,9 +273,13 @@ class LinuxDisk final : public Disk {
     return check(::renameat2(from.number, name.c_str(), to.number, new_name.c_str(), flags));
   }
 
-  void act_as(uid_t uid, gid_t gid, const std::function<void()>& create) override {
-    fs::act_as(uid, gid, create);
+  // ---- Credentials
+
+  void act_as(uid_t uid, gid_t gid, const std::function<void()>& work) override {
+    fs::act_as(uid, gid, work);
   }
+
+  void exceed_quotas(const std::function<void()>& work) override { fs::exceed_quotas(work); }
 
   // ---- Whole files
 

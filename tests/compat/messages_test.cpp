@@ -371,6 +371,13 @@ TEST_F(Messages, OfLevel2ForFiles) {
   pin("2.disk.ledger", Superblock::Record{.mounted_as = "m", .home = "h", .corrupt = true});
 }
 
+TEST_F(Messages, OfLevel2ForQuotas) {
+  const QuotaIds ids{.uid = 1, .gid = 2, .project = 3};
+  rpc<ShapeObject>("2.shape_object_with_ids", {.ids = ids});
+  rpc<ChargeObject>("charge_object", {.file = kFile, .ids = ids});
+  rpc<ChargeFile>("charge_file", {.file = kFile});
+}
+
 TEST_F(Messages, OfLevel2ForMirrors) {
   const Acknowledged acknowledged{.committed = {1, 2}, .synced = {3, 4}};
   const CopyProgress progress{.applied = {5, 6},

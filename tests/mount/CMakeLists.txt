@@ -22,6 +22,7 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "${here}"
     metrics_test.cpp
     model_test.cpp
     name_test.cpp
+    quota_test.cpp
     restart_test.cpp
     scale_test.cpp
     sharing_test.cpp

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/quota.h>
-#include <sys/syscall.h>
 
 #include <cstring>
 
@@ -14,7 +12,6 @@ namespace {
 
 using Data = TwoMounts;
 using FullDisk = ClusterTest;
-using Quota = ClusterTest;
 
 class Mapping : Immovable {
  public:
@@ -188,24 +185,6 @@ TEST_F(FullDisk, ABrickRestartsOnItSoThatFilesCanBeDeleted) {
   add_mount("b");
   must(unlink("b/large"));
   EXPECT_TRUE(eventually([] { return errno_from([] { write_file("b/new", "room"); }) == 0; }));
-}
-
-// It runs in the lab, whose kernel is sure to have quotas and loop devices.
-TEST_F(Quota, AUserPastItGetsEdquotAndOthersDoNot) {
-  constexpr int kUser = 1000;
-  sh("modprobe -a loop quota_v2; mkfs.ext4 -q -O quota disk 64M");
-  mount_local("-o loop,usrquota disk", "brick");
-  const dqblk limit{.dqb_bhardlimit = 256, .dqb_valid = QIF_BLIMITS};  // In KiB.
-  must(syscall(SYS_quotactl_fd, open_file("brick", O_RDONLY).get(), QCMD(Q_SETQUOTA, USRQUOTA),
-               kUser, &limit),
-       "set a quota");
-  add_brick();
-  add_mount("a");
-  write_file("a/limited", "");
-  must(chown("a/limited", kUser, kUser));
-  EXPECT_EQ(errno_from([] { write_file("a/limited", random_bytes(kMiB)); }), EDQUOT);
-  write_file("a/other", random_bytes(kMiB));
-  write_file("a/limited", "within the quota");
 }
 
 }  // namespace

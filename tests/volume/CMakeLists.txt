@@ -7,6 +7,7 @@ rdmafs_test(volume_test LABEL volume TIMEOUT 3600
     manage_test.cpp
     repair_test.cpp
     restore_test.cpp
+    space_test.cpp
     stripe_test.cpp
     waiting_test.cpp
     watching_test.cpp

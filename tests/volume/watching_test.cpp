@@ -45,6 +45,19 @@ TEST_F(Watching, AMountAndABrickServeMetricsWhenAsked) {
               HasSubstr("cannot serve metrics on 127.0.0.1:9002: Address already in use"));
 }
 
+TEST_F(Watching, ABricksMetricsShowItsSpaceAndInodes) {
+  mount_local("-t tmpfs -o size=1m,nr_inodes=200,mode=755 tmpfs", "brick");
+  add_brick("brick", "--volume vol --metrics 127.0.0.1:9001");
+  std::string page;
+  ASSERT_TRUE(eventually([&] {
+    return (page = scrape("127.0.0.1:9001")).find("rdmafs_disk_size") != std::string::npos;
+  }));
+  EXPECT_THAT(page, ContainsRegex("rdmafs_disk_size_bytes[^\n]*} 1048576\n"));
+  EXPECT_THAT(page, ContainsRegex("rdmafs_disk_available_bytes[^\n]*} (9|10[0-3])[0-9]+\n"));
+  EXPECT_THAT(page, ContainsRegex("rdmafs_disk_inodes[^\n]*} 200\n"));
+  EXPECT_THAT(page, ContainsRegex("rdmafs_disk_free_inodes[^\n]*} 1[0-9]{2}\n"));
+}
+
 TEST_F(Watching, TheAlertFiresOnTcpOnlyWhereRdmaIsWanted) {
   write_file("cases.yml", "rule_files: [" RDMAFS_SOURCE_DIR R"(/tools/packaging/alerts.yml]
 tests:

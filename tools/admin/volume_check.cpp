@@ -142,6 +142,14 @@ Task<Result<>> VolumeCheck::check_objects(std::string path, fs::Layout layout, b
                                 "backup, or remove it",
                                 path, group));
   }
+  if (!repair_ || survey_.definition.level < 2) co_return {};
+  const fs::ChargeFile::Request request{layout.key};
+  const auto charged = co_await call<fs::ChargeFile>(0, request);
+  if (!charged) {
+    findings_.remarks.push_back(
+        fmt::format("The parts of {} may count against the wrong quota: {}.", printable(path),
+                    charged.error().text()));
+  }
   co_return {};
 }
 

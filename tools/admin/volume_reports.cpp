@@ -24,6 +24,37 @@ std::string trouble_of(const Brick& brick) {
   return brick.report ? brick.report->member_status.trouble : brick.report.error().text();
 }
 
+/// How much is left of a disk's space, or of its inodes.
+enum class Room : uint8_t { kEnough, kLow, kFull };
+
+/// A large disk is not full while it has `plenty` left, whatever share that is.
+Room judge_room(uint64_t left, uint64_t total, uint64_t plenty) {
+  if (total == 0 || left >= total / 20) return Room::kEnough;
+  return left <= total / 100 && left < plenty ? Room::kFull : Room::kLow;
+}
+
+Room room_for_bytes(const fs::GetSpace::Reply& space) {
+  return judge_room(space.available_bytes, space.total_bytes, uint64_t{1} << 30);
+}
+
+Room room_of(const Brick& brick) {
+  if (!brick.report || !brick.report->space) return Room::kEnough;
+  const fs::GetSpace::Reply& space = *brick.report->space;
+  return std::max(room_for_bytes(space), judge_room(space.free_files, space.total_files, 1000));
+}
+
+/// For a brick that is short of room.
+std::string room_text(const Brick& brick) {
+  const fs::GetSpace::Reply& space = *brick.report->space;
+  const Room room = room_of(brick);
+  return fmt::format("its disk is {}, with {} left, and {}; remove files or enlarge the disk",
+                     room == Room::kFull ? "full" : "nearly full",
+                     room_for_bytes(space) == room ? amount_text(space.available_bytes)
+                                                   : counted(space.free_files, "inode"),
+                     brick.group == 0 ? "every new file needs it"
+                                      : "the large files that it holds need it to grow");
+}
+
 /// The present heal of the brick, or the last.
 const fs::HealProgress* heal_of(const Survey& survey, const Brick& brick) {
   const Brick* primary = survey.primary(brick.group);
@@ -68,10 +99,16 @@ Json describe_brick(const Survey& survey, const Brick& brick) {
             {"version", brick.report ? Json(brick.report->greeting.version) : Json()},
             {"total_bytes", nullptr},
             {"available_bytes", nullptr},
+            {"total_inodes", nullptr},
+            {"free_inodes", nullptr},
+            {"room", nullptr},
             {"heal", nullptr}};
   if (brick.report && brick.report->space) {
     json["total_bytes"] = brick.report->space->total_bytes;
     json["available_bytes"] = brick.report->space->available_bytes;
+    json["total_inodes"] = brick.report->space->total_files;
+    json["free_inodes"] = brick.report->space->free_files;
+    json["room"] = std::array{"enough", "low", "full"}.at(static_cast<size_t>(room_of(brick)));
   }
   if (const fs::HealProgress* heal = heal_of(survey, brick)) {
     json["heal"] = {{"running", heal->running},       {"everything", heal->everything},
@@ -84,8 +121,9 @@ Json describe_brick(const Survey& survey, const Brick& brick) {
 void print_status_json(const Survey& survey) {
   Json bricks = Json::array();
   for (const Brick& brick : survey.bricks) bricks.push_back(describe_brick(survey, brick));
-  print_json(
-      {{"volume", survey.definition.name}, {"healthy", survey.is_healthy()}, {"bricks", bricks}});
+  const bool healthy =
+      survey.is_healthy() && std::ranges::count(survey.bricks, Room::kFull, room_of) == 0;
+  print_json({{"volume", survey.definition.name}, {"healthy", healthy}, {"bricks", bricks}});
 }
 
 }  // namespace
@@ -141,6 +179,8 @@ void print_status(const Survey& survey, bool as_json) {
     const std::string note =
         !trouble_of(brick).empty() || in_sync ? trouble_of(brick) : heal_text(survey, brick);
     if (!note.empty()) notes += fmt::format("{}: {}\n", brick.name(), printable(note));
+    if (room_of(brick) != Room::kEnough)
+      notes += fmt::format("{}: {}\n", brick.name(), room_text(brick));
   }
   const auto can_rise = [&](const Brick& brick) {
     return brick.report && brick.report->greeting.newest_level > survey.definition.level;

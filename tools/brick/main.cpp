@@ -64,6 +64,12 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
         member_status.role == fs::Role::kPrimary ? 1 : 0);
   gauge("trouble", "1 while this brick reports a fault; `rdmafs volume status` names it.",
         member_status.trouble.empty() ? 0 : 1);
+  if (const auto& space = brick.space()) {
+    gauge("disk_size_bytes", "The size of this brick's filesystem.", space->total_bytes);
+    gauge("disk_available_bytes", "What ordinary users can still have.", space->available_bytes);
+    gauge("disk_inodes", "Its inodes, or 0 if it makes them as needed.", space->total_files);
+    gauge("disk_free_inodes", "Those that are not in use.", space->free_files);
+  }
   if (member_status.role != fs::Role::kPrimary) return page.take();
   uint64_t left = 0;
   for (const fs::HealProgress& heal : member_status.healing)

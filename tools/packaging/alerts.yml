@@ -48,6 +48,20 @@ groups:
           summary: "No brick serves group {{ $labels.group }} of {{ $labels.volume }}"
           description: See `rdmafs volume status`.
 
+      - alert: RdmafsDiskNearlyFull
+        expr: rdmafs_disk_available_bytes < 0.05 * rdmafs_disk_size_bytes
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} has under 5% of its space left"
+          description: See `rdmafs volume status`.
+
+      - alert: RdmafsDiskNearlyOutOfInodes
+        expr: rdmafs_disk_free_inodes < 0.05 * rdmafs_disk_inodes
+        for: 5m
+        annotations:
+          summary: "{{ $labels.instance }} has under 5% of its inodes left"
+          description: See `rdmafs volume status`.
+
       - alert: RdmafsSlowRequests
         expr: >
           histogram_quantile(0.99,

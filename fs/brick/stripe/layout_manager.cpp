@@ -87,10 +87,12 @@ Task<Result<LayoutManager::State>> LayoutManager::shape(State state, std::vector
     const auto synced = co_await store_.sync(request);
     if (!synced) co_return propagate(synced);
   }
+  const auto ids = co_await quota_ids(layout.key);
+  if (!ids) co_return propagate(ids);
   std::vector<Task<Result<Commit::Stored>>> calls;
   for (const size_t object : objects) {
-    calls.push_back(change_object<ShapeObject>(layout, object,
-                                               {.most_bytes = layout.object_offset(object, at)}));
+    calls.push_back(change_object<ShapeObject>(
+        layout, object, {.most_bytes = layout.object_offset(object, at), .ids = *ids}));
   }
   const auto shaped = co_await all_of(store_.loop(), std::move(calls));
   for (size_t n = 0; n < objects.size(); ++n) {
@@ -145,6 +147,45 @@ Task<Result<>> LayoutManager::fence(FileId file) {
   co_return without_value(state);
 }
 
+Task<Result<std::optional<QuotaIds>>> LayoutManager::quota_ids(FileId file) {
+  if (!store_.keeps_histories()) co_return std::nullopt;
+  const auto job = [&local = store_.local(), file] { return local.layouts.quota_ids(file); };
+  const auto ids = co_await store_.run_read(job, file);
+  if (!ids) co_return propagate(ids);
+  co_return *ids;
+}
+
+// A file or an object that is gone counts against nobody.
+Task<Result<>> LayoutManager::charge_objects(Result<State> state) {
+  if (!state || !state->layout)
+    co_return state.code() == ESTALE ? Result<>() : without_value(state);
+  const Layout& layout = *state->layout;
+  const auto ids = co_await quota_ids(layout.key);
+  if (!ids || !*ids) co_return without_value(ids);
+  const std::vector<size_t> objects = layout.present_in();
+  if (is_any_away(layout, objects)) co_return fail(kGroupAway);
+  std::vector<Task<Result<Changed>>> calls;
+  for (const size_t object : objects) {
+    calls.push_back(
+        groups_.call<ChargeObject>(layout.objects[object].group, {object_id(layout.key), **ids}));
+  }
+  auto charged = co_await all_of(store_.loop(), std::move(calls));
+  std::erase_if(charged, [](const auto& outcome) { return outcome.code() == ESTALE; });
+  co_return first_failure(charged);
+}
+
+Task<Result<>> LayoutManager::charge(FileId file) {
+  PerFileLocks::Guard guard(file_locks_, file);
+  co_await guard.wait();
+  auto state = co_await load(file);
+  auto charged = co_await charge_objects(std::move(state));
+  if (charged) co_return charged;
+  const auto job = [&local = store_.local(), file] { std::ignore = local.layouts.note_cut(file); };
+  co_await offload(store_.loop(), JobClass::kBackground, job);
+  finish_later();
+  co_return charged;
+}
+
 // Every group of the layout is asked, since a power cut may have taken the note of an object.
 Task<Result<>> LayoutManager::remove_objects(FileId file) {
   PerFileLocks::Guard guard(file_locks_, file);
@@ -186,8 +227,9 @@ Task<> LayoutManager::finish_cuts() {
 Task<bool> LayoutManager::finish_cut(FileId file) {
   PerFileLocks::Guard guard(file_locks_, file);
   co_await guard.wait();
-  const auto state = co_await load_settled(file);
-  if (!state && state.code() != ESTALE) co_return false;
+  auto state = co_await load_settled(file);
+  const auto charged = co_await charge_objects(std::move(state));
+  if (!charged) co_return false;
   const auto job = [&local = store_.local(), file] { local.layouts.forget_cut(file); };
   co_await offload(store_.loop(), JobClass::kBackground, job);
   co_return true;

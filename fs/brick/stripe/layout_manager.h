@@ -36,6 +36,8 @@ class LayoutManager : Immovable {
   Task<Result<State>> handle(Prepare::Request request);
   /// When this returns, no write from before the last renew_fence_id() can reach the file.
   Task<Result<>> fence(FileId file);
+  /// Gives the file's objects its QuotaIds. What fails is tried again in the background.
+  Task<Result<>> charge(FileId file);
   /// Deletes the objects of an orphan.
   Task<Result<>> remove_objects(FileId file);
   /// The state as it is stored.
@@ -72,6 +74,10 @@ class LayoutManager : Immovable {
  private:
   Task<Result<State>> add_objects(State state, uint64_t begin, uint64_t end);
   Task<Result<State>> shape(State state, std::vector<size_t> objects, uint64_t at);
+  /// Empty below level 2, where a mirror may not know of them.
+  Task<Result<std::optional<QuotaIds>>> quota_ids(FileId file);
+  /// The caller holds the file's lock.
+  Task<Result<>> charge_objects(Result<State> state);
   bool is_any_away(const Layout& layout, const std::vector<size_t>& objects);
   Task<> finish_cuts();
   Task<bool> finish_cut(FileId file);
@@ -81,7 +87,7 @@ class LayoutManager : Immovable {
   const std::set<FileId>& deleting_;
   uint64_t fence_id_;
   PerFileLocks file_locks_;
-  /// Whether any truncation may be unfinished.
+  /// Whether any truncation or charge() may be unfinished.
   bool has_cuts_ = true;
   Scope background_;
 };

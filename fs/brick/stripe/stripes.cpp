@@ -56,6 +56,10 @@ Task<Result<Changed>> Stripes::store_and_commit(Commit::Request request,
   const auto stored = co_await all_of(store_.loop(), std::move(stores));
   if (auto all = first_failure(stored); !all) {
     layouts_.renew_fence_id();
+    // The cut frees what the objects have taken past the file's end, and counts what they keep.
+    if (is_out_of_room(all.code())) {
+      [[maybe_unused]] const auto cut = co_await layouts_.load_fenced(request.file);
+    }
     co_return propagate(all);
   }
   for (const auto& object : stored) request.stored.push_back(*object);

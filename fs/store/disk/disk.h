@@ -70,6 +70,9 @@ class Disk : Immovable {
   /// The file's absolute path at this moment.
   virtual Result<std::string> path_of(Descriptor file) = 0;
   virtual Result<> set_owner(Descriptor file, uid_t uid, gid_t gid) = 0;
+  /// The id under which project quotas count the file. It must be open for I/O.
+  virtual Result<uint32_t> project_of(Descriptor file) = 0;
+  virtual Result<> set_project(Descriptor file, uint32_t project) = 0;
   virtual Result<> set_mode(Descriptor file, mode_t mode) = 0;
   virtual Result<> set_times(Descriptor file, const std::array<timespec, 2>& times) = 0;
   virtual Result<std::string> get_xattr(Descriptor file, Name name) = 0;
@@ -105,9 +108,13 @@ class Disk : Immovable {
   virtual Result<> unlink(Descriptor directory, Name name, int flags) = 0;
   virtual Result<> rename(Descriptor from, Name name, Descriptor to, Name new_name,
                           unsigned flags) = 0;
-  /// Runs `create`, so that the files which it makes belong to this user from the start, with the
-  /// set-group-id and quota rules for that user. No permission is checked.
-  virtual void act_as(uid_t uid, gid_t gid, const std::function<void()>& create) = 0;
+
+  // ---- Credentials
+  /// Runs `work`, so that the files which it makes belong to this user from the start, and it gets
+  /// only the space that this user may have. No permission is checked.
+  virtual void act_as(uid_t uid, gid_t gid, const std::function<void()>& work) = 0;
+  /// Runs `work` free of quotas and of root's reserve, as far as the filesystem allows that.
+  virtual void exceed_quotas(const std::function<void()>& work) = 0;
 
   // ---- Whole files of the brick's own. net/base/small_file.h has the contract of the first two.
   virtual Result<std::string> read_file(Descriptor directory, Name name, size_t limit_bytes) = 0;

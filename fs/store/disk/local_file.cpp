@@ -11,6 +11,8 @@ timespec or_omit(const std::optional<Time>& time) {
   return time ? time->to_timespec() : timespec{0, UTIME_OMIT};
 }
 
+bool lacks_projects(int code) { return code == ENOTTY || code == EOPNOTSUPP; }
+
 }  // namespace
 
 // ---- Opening
@@ -105,6 +107,16 @@ Result<> LocalFile::apply(const AttributeChanges& changes) const {
   if (done && (changes.atime || changes.mtime))
     done = counted(disk_->set_times(fd_, {or_omit(changes.atime), or_omit(changes.mtime)}));
   return done;
+}
+
+Result<uint32_t> LocalFile::project() const {
+  auto found = disk_->project_of(fd_);
+  return lacks_projects(found.code()) ? 0 : found;
+}
+
+Result<> LocalFile::set_project(uint32_t project) const {
+  auto set = counted(disk_->set_project(fd_, project));
+  return lacks_projects(set.code()) ? Result<>() : set;
 }
 
 Result<FileId> LocalFile::read_id() const {

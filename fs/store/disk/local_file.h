@@ -85,6 +85,10 @@ class LocalFile {
   /// All but the change counter, with the local inode number in place of the id.
   Result<Attributes> attributes() const;
   Result<> apply(const AttributeChanges& changes) const;
+  /// 0 on a filesystem that has no projects.
+  Result<uint32_t> project() const;
+  /// Does nothing on such a filesystem.
+  Result<> set_project(uint32_t project) const;
 
   /// Returns kNone if the file has no id attribute. IdLabels looks further.
   Result<FileId> read_id() const;

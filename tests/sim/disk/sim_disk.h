@@ -58,7 +58,12 @@ class SimDisk final : public fs::Disk {
   Result<> unlink(Descriptor directory, Name name, int flags) override;
   Result<> rename(Descriptor from, Name name, Descriptor to, Name new_name,
                   unsigned flags) override;
-  void act_as(uid_t uid, gid_t gid, const std::function<void()>& create) override;
+
+  void act_as(uid_t uid, gid_t gid, const std::function<void()>& work) override;
+  // It has no quotas, and so no projects.
+  void exceed_quotas(const std::function<void()>& work) override { work(); }
+  Result<uint32_t> project_of(Descriptor /*file*/) override { return fail(ENOTTY); }
+  Result<> set_project(Descriptor /*file*/, uint32_t /*project*/) override { return fail(ENOTTY); }
 
   Result<std::string> read_file(Descriptor directory, Name name, size_t limit_bytes) override;
   Result<> write_file(Descriptor directory, Name name, std::string_view contents,

@@ -25,9 +25,9 @@ Result<> SimDisk::enter(Call call) {
   return admitted;
 }
 
-void SimDisk::act_as(uid_t uid, gid_t gid, const std::function<void()>& create) {
+void SimDisk::act_as(uid_t uid, gid_t gid, const std::function<void()>& work) {
   user_ = {uid, gid};
-  create();
+  work();
   user_ = {};
 }
 
