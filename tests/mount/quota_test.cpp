@@ -61,7 +61,7 @@ TEST_F(Quota, CoversStripedDataOfUsersAndOfProjects) {
   EXPECT_EQ(errno_of_writing("a/project/limited", 3 * kMiB), EDQUOT);
   EXPECT_EQ(errno_of_writing("a/other", 3 * kMiB), 0);
   EXPECT_EQ(errno_of(chown("a/other", kUser, kUser)), 0);
-  EXPECT_EQ(sh("find brick1/.rdmafs/objects -type f -uid 0"), "");
+  EXPECT_EQ(sh("find brick1/.rdmafs/objects -type f -uid 1000 | wc -l"), "2");
 }
 
 TEST_F(Quota, OnABackupStopsNeitherAChangeNorAHeal) {
