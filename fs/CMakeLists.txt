@@ -39,7 +39,11 @@ add_library(rdmafs_store STATIC
   store/ids/file_table.cpp
   store/ids/id_labels.cpp
   store/ids/intents.cpp
-  store/ids/rebuild.cpp)
+  store/ids/rebuild.cpp
+  store/subvolume/accounts.cpp
+  store/subvolume/counting.cpp
+  store/subvolume/recount.cpp
+  store/subvolume/subvolumes.cpp)
 target_link_libraries(rdmafs_store
   PUBLIC rdmafs_fs
   PRIVATE PkgConfig::toml PkgConfig::xxhash)

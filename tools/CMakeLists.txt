@@ -15,6 +15,7 @@ add_library(rdmafs_admin STATIC
   admin/copy_check.cpp
   admin/copy_repair.cpp
   admin/fsck.cpp
+  admin/subvolume_edits.cpp
   admin/volume_check.cpp
   admin/volume_edits.cpp)
 target_link_libraries(rdmafs_admin PUBLIC rdmafs_fs)
@@ -25,6 +26,7 @@ add_executable(rdmafs
   admin/fabric_report.cpp
   admin/fsck_command.cpp
   admin/rescue.cpp
+  admin/subvolume_command.cpp
   admin/volume_command.cpp
   admin/volume_reports.cpp
   mount/mount_command.cpp

@@ -24,6 +24,7 @@ constexpr std::array kCommands{
     Command{"doctor", "Check this host's RDMA, and the way to a volume", doctor_command},
     Command{"bench", "Measure each link to a volume", bench_command},
     Command{"volume", "Make, show and change volumes", volume_command},
+    Command{"subvolume", "Count and limit what directories use", subvolume_command},
     Command{"fsck", "Check a volume, and mend it", fsck_command},
     Command{"rescue", "Copy files out of stopped bricks", rescue_command},
     Command{"keygen", "Write a new key", keygen_command},

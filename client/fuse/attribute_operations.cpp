@@ -118,9 +118,10 @@ Task<Result<>> remove_xattr(Call& call, fuse_ino_t node, std::string name) {
   return metadata_of(call).set_xattr(inode_of(call, node), std::move(name), {}, XattrMode::kRemove);
 }
 
-Task<Result<>> get_space(Call& call, fuse_ino_t /*node*/) {
+Task<Result<>> get_space(Call& call, fuse_ino_t node) {
   constexpr uint64_t kBlockBytes = 4096;
-  const auto space = co_await metadata_of(call).space();
+  const FileId file = inode_of(call, node)->id();
+  const auto space = co_await metadata_of(call).space(file);
   if (!space) co_return propagate(space);
   struct statvfs reply{};
   reply.f_bsize = reply.f_frsize = kBlockBytes;

@@ -100,6 +100,8 @@ Task<Result<>> Metadata::set_xattr(InodeRef inode, std::string name, Buffer valu
   co_return without_value(done);
 }
 
-Task<Result<fs::GetSpace::Reply>> Metadata::space() { return context_.tree.call<fs::GetSpace>({}); }
+Task<Result<fs::GetSpace::Reply>> Metadata::space(FileId file) {
+  return context_.tree.call<fs::GetSpace>({.file = file});
+}
 
 }  // namespace rdmafs::client

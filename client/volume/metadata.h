@@ -42,7 +42,8 @@ class Metadata : Immovable {
   Task<Result<Buffer>> get_xattr(InodeRef inode, std::optional<std::string> name);
   Task<Result<>> set_xattr(InodeRef inode, std::string name, Buffer value, fs::SetXattr::Mode mode);
 
-  Task<Result<fs::GetSpace::Reply>> space();
+  /// Of the volume, or of the file's subvolume where that has limits.
+  Task<Result<fs::GetSpace::Reply>> space(FileId file);
 
  private:
   /// Asks, unless the file's delegation has the answer under `key`.

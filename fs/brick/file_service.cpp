@@ -349,8 +349,20 @@ Task<Result<Empty>> FileService::handle(RemoveObjects, const Caller& /*caller*/,
 
 Task<Result<GetSpace::Reply>> FileService::handle(GetSpace, const Caller& /*caller*/,
                                                   GetSpace::Request request) {
-  if (request.this_group || stripes_for() == nullptr) co_return co_await store_.read(request);
-  co_return co_await coordinator_->groups().total_space();
+  Result<GetSpace::Reply> space;
+  if (request.this_group || stripes_for() == nullptr) {
+    auto own = co_await store_.read(request);
+    space = std::move(own);
+  } else {
+    const auto total = co_await coordinator_->groups().total_space();
+    space = total;
+  }
+  if (!space || request.file == FileId::kNone || !store_.local().subvolumes.are_in_use())
+    co_return space;
+  const auto job = [&local = store_.local(), whole = *space, request] {
+    return Result<GetSpace::Reply>(local.subvolumes.narrow(whole, request.file));
+  };
+  co_return co_await store_.run_read(job, request.file);
 }
 
 Task<Result<Redefine::Reply>> FileService::handle(Redefine, const Caller& /*caller*/,

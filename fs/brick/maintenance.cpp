@@ -14,9 +14,11 @@ Maintenance::Maintenance(Loop& loop, Store& store)
     : loop_(loop),
       store_(store),
       wanted_(loop),
+      counting_wanted_(loop),
       delay_(loop, [this] { wanted_.notify_all(); }),
       background_(loop) {
   background_.spawn(tidy());
+  background_.spawn(count_subvolumes());
   background_.spawn(sync_now_and_then());
 }
 
@@ -32,12 +34,26 @@ Task<> Maintenance::tidy() {
       if (!sweep) return std::nullopt;
       store.files.close_idle();
       std::ignore = store.open_files.remove_strays();
+      store.subvolumes.tidy();
       store.check_disk(false);
       const auto space = store.handle(GetSpace::Request());
       return space ? std::optional(*space) : std::nullopt;
     };
     const auto space = co_await offload(loop_, JobClass::kBackground, job);
-    if (sweep) space_ = space;
+    if (!sweep) continue;
+    space_ = space;
+    nudge();
+  }
+}
+
+Task<> Maintenance::count_subvolumes() {
+  const auto job = [&store = store_] { return store.subvolumes.work(); };
+  while (true) {
+    while (!store_.subvolumes.has_work()) co_await counting_wanted_.wait();
+    const auto done = co_await offload(loop_, JobClass::kBackground, job);
+    if (done) continue;
+    loop_.log().error("cannot count a subvolume: {}; check the disk", done.error().text());
+    co_await sleep_for(loop_, kSweepInterval);
   }
 }
 

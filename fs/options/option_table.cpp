@@ -31,20 +31,6 @@ std::optional<Quantity> parse_quantity(std::string_view text) {
   return Quantity{amount, folded(trimmed({end, text.end()}))};
 }
 
-/// As in GlusterFS, k, KB and KiB all mean 1024.
-std::optional<double> parse_size(std::string_view text) {
-  auto size = parse_quantity(text);
-  if (!size) return std::nullopt;
-  if (size->unit.empty() || size->unit == "b") return size->amount;
-  for (const char prefix : folded(kSizePrefixes)) {
-    size->amount *= kKiB;
-    for (const char* suffix : {"", "b", "ib"}) {
-      if (size->unit == prefix + std::string(suffix)) return size->amount;
-    }
-  }
-  return std::nullopt;
-}
-
 std::string size_text(uint64_t size) {
   std::string unit;
   for (const char prefix : kSizePrefixes) {
@@ -233,6 +219,19 @@ OptionField log_level() {
 }
 
 }  // namespace
+
+std::optional<double> parse_size(std::string_view text) {
+  auto size = parse_quantity(text);
+  if (!size) return std::nullopt;
+  if (size->unit.empty() || size->unit == "b") return size->amount;
+  for (const char prefix : folded(kSizePrefixes)) {
+    size->amount *= kKiB;
+    for (const char* suffix : {"", "b", "ib"}) {
+      if (size->unit == prefix + std::string(suffix)) return size->amount;
+    }
+  }
+  return std::nullopt;
+}
 
 std::span<const Option> option_table() {
   using enum OptionScope;

@@ -41,6 +41,9 @@ struct Option {
 /// Every option. Parsing, help and the reference page all derive from this.
 std::span<const Option> option_table();
 
+/// Reads a number with an optional unit. As in GlusterFS, k, KB and KiB all mean 1024.
+std::optional<double> parse_size(std::string_view text);
+
 /// In lower case, with - for _: the form in which names and keywords are compared.
 std::string folded(std::string_view text);
 

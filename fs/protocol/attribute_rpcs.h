@@ -96,7 +96,9 @@ struct GetSpace {
   struct Request {
     /// Asks about this group alone. Otherwise group 0 adds up all groups.
     bool this_group = false;
-    static auto fields(auto& m) { return std::tie(m.this_group); }
+    /// If this file is in a subvolume, the reply shows that one's limits.
+    FileId file{};
+    static auto fields(auto& m) { return std::tie(m.this_group, m.file); }
   };
   struct Reply {
     uint64_t total_bytes = 0;

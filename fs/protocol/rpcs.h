@@ -10,13 +10,15 @@
 #include "fs/protocol/replica_rpcs.h"
 #include "fs/protocol/state_rpcs.h"
 #include "fs/protocol/stripe_rpcs.h"
+#include "fs/protocol/subvolume_rpcs.h"
 
 // Every RPC that a brick knows. traits.h says how to declare one.
 
 namespace rdmafs::fs {
 
-using AllRpcs = decltype(StateRpcs() + NameRpcs() + AttributeRpcs() + DataRpcs() + StripeRpcs() +
-                         AdminRpcs() + InternalChanges() + ReplicaRpcs() + HealRpcs());
+using AllRpcs =
+    decltype(StateRpcs() + NameRpcs() + AttributeRpcs() + DataRpcs() + StripeRpcs() + AdminRpcs() +
+             SubvolumeRpcs() + InternalChanges() + ReplicaRpcs() + HealRpcs());
 static_assert(AllRpcs::has_unique_ids(), "two RPCs have the same id");
 
 /// Encodes a request. It does not compile for an RPC that no brick would find.

@@ -109,6 +109,7 @@ void leave_to_backups(Store& store, Applied& applied) {
 void follow_failure(Store& store, const std::optional<Leftover>& left, bool has_written,
                     bool has_backup_in_sync, Applied& applied) {
   const Error& error = applied.outcome.error();
+  if (error.code == EDQUOT && !error.message.empty()) return;  // A subvolume's limit refused it.
   const Effect effect = effect_of(store, error, applied.items, has_written);
   if (effect == Effect::kUnreadable) return leave_to_backups(store, applied);
   if (effect == Effect::kNone && !is_out_of_room(error.code) && error.code != EFBIG) return;

@@ -32,11 +32,15 @@ Result<> examine(FileTable& files, const File& directory, bool repair, Audit::En
 
 }  // namespace
 
-Result<Audit::Reply> audit(FileTable& files, const Audit::Request& request) {
+Result<Audit::Reply> audit(FileTable& files, Subvolumes& subvolumes,
+                           const Audit::Request& request) {
   constexpr size_t kLongestEntry = 1024;
   const auto directory = files.open(request.directory);
   if (!directory) return propagate(directory);
   if (!(*directory)->is_directory()) return fail(ENOTDIR);
+  if (request.repair && request.position == 0) {
+    if (auto doubted = subvolumes.doubt(directory->id); !doubted) return propagate(doubted);
+  }
 
   Audit::Reply reply;
   std::vector<Audit::Entry> entries;

@@ -79,14 +79,15 @@ Result<uint64_t> Contents::raise_version(const File& object) {
 }
 
 // A write would hide that an object has lost data, so that is checked first.
-Result<Changed> Contents::change_bytes(const auto& request, uint64_t size, const Edit& edit) {
+Result<Changed> Contents::change_bytes(const auto& request, uint64_t size, uint64_t least_size,
+                                       const Edit& edit) {
   uint64_t version = 0;
   const auto guarded = [&](const File& file) -> Result<uint64_t> {
     if (auto writable = file->check_writable(); !writable) return propagate(writable);
     const auto admitted = guard_.admit_write(file, request.offset, size, request.generation);
     if (!admitted) return propagate(admitted);
     if (auto whole = check_expected(file, request.expected); !whole) return propagate(whole);
-    auto bytes = edit(file);
+    auto bytes = subvolumes_.count(file, {least_size}, [&] { return edit(file); });
     if (!bytes || !request.versioned) return bytes;
     auto raised = raise_version(file);
     version = raised.value_or(0);
@@ -146,7 +147,10 @@ Result<SetAttributes::Reply> Contents::handle(const SetAttributes::Request& requ
   const auto edit = [&](const File& file) {
     // chown(-1, -1) arrives with nothing to set. It moves the change time, and clears set-id bits.
     const bool idle = request.changes == AttributeChanges{};
-    return no_bytes(file->apply(idle ? AttributeChanges{.uid = UINT32_MAX} : request.changes));
+    const auto apply = [&] {
+      return no_bytes(file->apply(idle ? AttributeChanges{.uid = UINT32_MAX} : request.changes));
+    };
+    return request.changes.size ? subvolumes_.count(file, {*request.changes.size}, apply) : apply();
   };
   return change(request.file, edit, request.drops_set_id);
 }
@@ -204,7 +208,10 @@ Result<GetSpace::Reply> Contents::handle(const GetSpace::Request& /*request*/) {
 }
 
 Result<Write::Reply> Contents::handle(const Write::Request& request) {
-  return change_bytes(request, request.payload.size(), [&](const File& file) -> Result<uint64_t> {
+  const uint64_t size = request.payload.size();
+  const uint64_t least_size = std::max(size == 0 ? 0 : request.offset + size,
+                                       request.then ? request.then->size.value_or(0) : 0);
+  return change_bytes(request, size, least_size, [&](const File& file) -> Result<uint64_t> {
     Result<> done = file->write(request.offset, request.payload.view());
     if (done && request.payload.size() >= kStreamingBytes) {
       // The disk works while the rest arrives, and less is left for an fsync or a power cut.
@@ -224,7 +231,8 @@ Result<Append::Reply> Contents::handle(const Append::Request& request) {
     if (request.in_doubt && !request.has_not_run(file->attributes().value_or(Attributes()))) {
       return fail_in_doubt();
     }
-    return file->append(request.payload.view());
+    return subvolumes_.count(file, {.appended_bytes = request.payload.size()},
+                             [&] { return file->append(request.payload.view()); });
   };
   return change(request.file, append, request.drops_set_id, request.payload.size());
 }
@@ -261,7 +269,12 @@ Result<Sync::Reply> Contents::sync(const File& file, bool data_only) {
 Result<Allocate::Reply> Contents::handle(const Allocate::Request& request) {
   constexpr uint32_t kAllowed = FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
   if ((request.flags & ~kAllowed) != 0) return fail(EOPNOTSUPP);
-  return change_bytes(request, request.size_bytes, [&](const File& file) {
+  const auto found = files_.open(request.file);
+  if (auto fits = found ? subvolumes_.check(*found, request) : propagate(found); !fits)
+    return propagate(fits);
+  const bool keeps_size = (request.flags & FALLOC_FL_KEEP_SIZE) != 0;
+  const uint64_t least_size = keeps_size ? 0 : request.offset + request.size_bytes;
+  return change_bytes(request, request.size_bytes, least_size, [&](const File& file) {
     return no_bytes(
         file->allocate(static_cast<int>(request.flags), request.offset, request.size_bytes));
   });
@@ -295,7 +308,9 @@ Result<CopyRange::Reply> Contents::handle(const CopyRange::Request& request) {
     if (!readable) return propagate(readable);
     const auto admitted = guard_.admit_write(file, request.offset, size, request.generation);
     if (!admitted) return propagate(admitted);
-    return file->copy_from(*source->local, request.from_offset, request.offset, size);
+    return subvolumes_.count(file, {request.offset + size}, [&] {
+      return file->copy_from(*source->local, request.from_offset, request.offset, size);
+    });
   };
   auto copied = change(request.file, copy, request.drops_set_id, size);
   return copied.is(kStaleLayout) ? fail(EOPNOTSUPP) : copied;

@@ -8,26 +8,22 @@
 #include "fs/store/root_reserve.h"
 #include "fs/store/running_syncs.h"
 #include "fs/store/stripe_guard.h"
+#include "fs/store/subvolume/subvolumes.h"
 #include "fs/store/unsynced_shards.h"
 
 namespace rdmafs::fs {
-
-/// The result of a Contents::Edit that writes no data.
-inline Result<uint64_t> no_bytes(const Result<>& done) {
-  if (!done) return propagate(done);
-  return 0;
-}
 
 /// Handles the RPCs on one file's data and attributes. Any thread may call, and calls block unless
 /// they say otherwise.
 class Contents : Immovable {
  public:
   Contents(const BrickDirectory& directory, FileTable& files, OpenFiles& open_files,
-           StripeGuard& guard, Superblock& superblock, const Log& log)
+           StripeGuard& guard, Subvolumes& subvolumes, Superblock& superblock, const Log& log)
       : directory_(directory),
         files_(files),
         open_files_(open_files),
         guard_(guard),
+        subvolumes_(subvolumes),
         superblock_(superblock),
         log_(log),
         reserve_(directory) {}
@@ -64,8 +60,10 @@ class Contents : Immovable {
   UnsyncedShards& unsynced_shards() { return unsynced_shards_; }
 
  private:
-  /// Like change(), for a Write or an Allocate of `size` bytes, which may be to an object.
-  Result<Changed> change_bytes(const auto& request, uint64_t size, const Edit& edit);
+  /// Like change(), for a Write or an Allocate of `size` bytes, which may be to an object. The file
+  /// is then at least `least_size` long.
+  Result<Changed> change_bytes(const auto& request, uint64_t size, uint64_t least_size,
+                               const Edit& edit);
   Result<uint64_t> raise_version(const File& object);
   [[nodiscard]] Result<> check_expected(const File& object,
                                         const std::optional<ExpectedObject>& expected) const;
@@ -75,6 +73,7 @@ class Contents : Immovable {
   FileTable& files_;
   OpenFiles& open_files_;
   StripeGuard& guard_;
+  Subvolumes& subvolumes_;
   Superblock& superblock_;
   const Log& log_;
   RootReserve reserve_;

@@ -144,7 +144,12 @@ Result<RaiseGeneration::Reply> Layouts::handle(const RaiseGeneration::Request& r
     std::ignore = write_layout(*file.local, before);  // Backups do not hear of a failure.
     return propagate(done);
   };
-  if (request.changes) return contents_.change(request.file, reshape);
+  if (request.changes) {
+    return contents_.change(request.file, [&](const File& file) {
+      return subvolumes_.count(file, {request.changes->size.value_or(0)},
+                               [&] { return reshape(file); });
+    });
+  }
 
   const auto file = files_.open(request.file);
   const auto done = file ? reshape(*file) : Result<uint64_t>(propagate(file));
@@ -164,8 +169,9 @@ Result<Commit::Reply> Layouts::handle(const Commit::Request& request) {
   }
   const auto lock = guard_.exclude(request.file);
   const auto edit = [&](const File& file) -> Result<uint64_t> {
-    if (auto done = commit(file, request); !done) return propagate(done);
-    return request.size_bytes;
+    const auto done = subvolumes_.count(file, {request.offset + request.size_bytes},
+                                        [&] { return no_bytes(commit(file, request)); });
+    return done ? request.size_bytes : done;
   };
   auto changed = contents_.change(request.file, edit, request.drops_set_id, request.payload.size());
   if (!changed) return changed;

@@ -8,8 +8,13 @@ namespace rdmafs::fs {
 /// may call, and every call blocks.
 class Layouts : Immovable {
  public:
-  Layouts(const BrickDirectory& directory, FileTable& files, StripeGuard& guard, Contents& contents)
-      : directory_(directory), files_(files), guard_(guard), contents_(contents) {}
+  Layouts(const BrickDirectory& directory, FileTable& files, StripeGuard& guard,
+          Subvolumes& subvolumes, Contents& contents)
+      : directory_(directory),
+        files_(files),
+        guard_(guard),
+        subvolumes_(subvolumes),
+        contents_(contents) {}
 
   /// Returns the layout as it is stored, whatever `as_stored` says.
   Result<GetLayout::Reply> handle(const GetLayout::Request& request);
@@ -33,6 +38,7 @@ class Layouts : Immovable {
   const BrickDirectory& directory_;
   FileTable& files_;
   StripeGuard& guard_;
+  Subvolumes& subvolumes_;
   Contents& contents_;
 };
 

@@ -9,9 +9,10 @@ Store::Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Superblock> l
       open_files(*directory, std::move(orphans)),
       files(*directory, *superblock, open_files, log),
       guard(*directory),
-      tree(files, open_files, *superblock, deferred_closes),
-      contents(*directory, files, open_files, guard, *superblock, log),
-      layouts(*directory, files, guard, contents),
+      subvolumes(*directory, *superblock, files, open_files, name_locks, log),
+      tree(files, open_files, subvolumes, name_locks, *superblock, deferred_closes),
+      contents(*directory, files, open_files, guard, subvolumes, *superblock, log),
+      layouts(*directory, files, guard, subvolumes, contents),
       objects(*directory, files, guard, contents, *superblock, deferred_closes),
       clients(std::move(client_records)),
       log_(log) {}
@@ -32,6 +33,7 @@ Result<std::unique_ptr<Store>> Store::open(Host& host, const std::string& path,
                                        std::move(*orphans), std::move(*clients), log);
   Result<> loaded = store->open_files.load();
   if (loaded) loaded = store->files.load();
+  if (loaded) loaded = store->subvolumes.load();
   if (!loaded) return propagate(loaded, context);
   return store;
 }
@@ -64,8 +66,10 @@ void Store::check_disk(bool writing) {
 Result<> Store::close() {
   files.dispose();
   deferred_closes.clear();
-  const auto synced = sync();
-  return synced ? superblock->note_clean_stop() : synced;
+  subvolumes.accounts().flush(true);
+  if (auto synced = sync(); !synced) return synced;
+  subvolumes.accounts().free_dropped();
+  return superblock->note_clean_stop();
 }
 
 }  // namespace rdmafs::fs

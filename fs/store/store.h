@@ -32,6 +32,8 @@ struct Store : Immovable {
       return layouts.handle(request);
     } else if constexpr (requires { objects.handle(request); }) {
       return objects.handle(request);
+    } else if constexpr (requires { subvolumes.handle(request); }) {
+      return subvolumes.handle(request);
     } else if constexpr (requires { clients.handle(request); }) {
       return clients.handle(request);
     } else if constexpr (requires { directory->handle(request); }) {
@@ -39,7 +41,7 @@ struct Store : Immovable {
     } else {
       static_assert(std::is_same_v<Request, Audit::Request>,
                     "no part of the Store handles this request");
-      return audit(files, request);
+      return audit(files, subvolumes, request);
     }
   }
 
@@ -68,6 +70,8 @@ struct Store : Immovable {
   OpenFiles open_files;
   FileTable files;
   StripeGuard guard;
+  IdMutexes name_locks;
+  Subvolumes subvolumes;
   Tree tree;
   Contents contents;
   Layouts layouts;

@@ -79,7 +79,7 @@ Result<Attributes> Tree::look_up(const File& directory, const std::string& name)
   };
   auto found = attempt();
   if (found ? found->links > 0 : found.code() != ESTALE) return found;
-  const auto locks = changing_.lock(directory.id);  // The name changed hands as we looked.
+  const auto locks = name_locks_.lock(directory.id);  // The name changed hands as we looked.
   return attempt();
 }
 
@@ -144,7 +144,7 @@ Result<Relinked> Tree::found_by_doubtful(const Create::Request& request, const F
 Result<Create::Reply> Tree::handle(const Create::Request& request) {
   if (!superblock_.was_issued(request.file)) return fail(kIdTaken);
   if (request.payload.size() > ReadLink::kMaxTargetBytes) return fail(ENAMETOOLONG);
-  const auto locks = changing_.lock(request.name.parent, request.file);
+  const auto locks = name_locks_.lock(request.name.parent, request.file);
   const auto parent = parent_of(request.name, Use::kNew);
   if (!parent) return propagate(parent);
   const auto existing = files_.open(request.file);
@@ -158,22 +158,28 @@ Result<Create::Reply> Tree::handle(const Create::Request& request) {
   if (taken) return request.in_doubt ? found_by_doubtful(request, *parent, *taken) : fail(EEXIST);
   if (request.in_doubt && taken.code() != ENOENT) return propagate(taken);
   if (request.in_doubt) return fail(kIdTaken);  // Perhaps made and deleted already.
-  const auto file = files_.create(*parent, request.name.text, request.file,
-                                  [&] { return make_file(*parent, request); });
+  const auto file = subvolumes_.count_creation(*parent, [&] {
+    return files_.create(*parent, request.name.text, request.file,
+                         [&] { return make_file(*parent, request); });
+  });
   if (!file) return propagate(file);
   return relinked(*file, *parent);
 }
 
 Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
-  const auto locks = changing_.lock(request.name.parent, request.file);
+  const auto locks = name_locks_.lock(request.name.parent, request.file);
   const auto parent = parent_of(request.name, Use::kNew);
   if (!parent) return propagate(parent);
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
   if (open_files_.is_orphan(file->id) || is_object(file->id)) return fail(ESTALE);
 
-  const auto linked = (*file)->link_at(*parent->local, request.name.text);
-  if (!linked) {
+  const auto inside = subvolumes_.admit_link(*file, *parent);
+  const auto linked =
+      inside ? (*file)->link_at(*parent->local, request.name.text) : propagate(inside);
+  if (linked) {
+    subvolumes_.note_named(*inside, *file);
+  } else {
     const auto there = files_.find(*parent, request.name.text);
     if (request.in_doubt && is_inconclusive(there.code())) return propagate(there);
     if (!request.in_doubt || !there || there->id != file->id) return propagate(linked);
@@ -184,11 +190,13 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
 // Runs `remove`, which takes a name from the file, and returns what is then left of the file.
 Result<Attributes> Tree::unlink(const File& file, OrphanPolicy orphan_policy,
                                 const std::function<Result<>()>& remove) {
-  if (auto removed = open_files_.unlink(file.id, file.local, orphan_policy, remove); !removed) {
-    return propagate(removed);
-  }
+  const auto removed = subvolumes_.count(file, {}, [&] {
+    return no_bytes(open_files_.unlink(file.id, file.local, orphan_policy, remove));
+  });
+  if (!removed) return propagate(removed);
   auto left = files_.changed(file);
   if (left.code() != ESTALE) return left;
+  subvolumes_.note_gone(file.id);
   files_.forget(file);
   return Attributes{.id = file.id};
 }
@@ -215,7 +223,7 @@ Result<Attributes> Tree::left_by_doubtful(const Remove::Request& request) {
 
 Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
   Result<File> file;  // Closing it frees the blocks, which is slow, so it outlives the lock.
-  const auto locks = changing_.lock(request.name.parent, request.expected);
+  const auto locks = name_locks_.lock(request.name.parent, request.expected);
   const auto parent = parent_of(request.name, Use::kExisting);
   if (!parent) return propagate(parent);
   file = files_.find(*parent, request.name.text);
@@ -251,8 +259,8 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
   if (!flags) return fail(EINVAL);
   Result<File> other;  // As in Remove.
   // Only a backup leaves `replaced` out, and it makes one change at a time.
-  const auto locks = changing_.lock(request.from.parent, request.to.parent, request.expected,
-                                    request.replaced.value_or(request.expected));
+  const auto locks = name_locks_.lock(request.from.parent, request.to.parent, request.expected,
+                                      request.replaced.value_or(request.expected));
   const auto from = parent_of(request.from, Use::kExisting);
   if (!from) return propagate(from);
   const auto to = parent_of(request.to, Use::kNew);
@@ -270,15 +278,22 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
   }
   if (request.replaced && request.replaced != (other ? other->id : FileId::kNone))
     return fail(kOtherTarget);
+  const auto inside = subvolumes_.admit_rename(*from, *to);
+  if (!inside) return propagate(inside);
   const auto rename = [&] {
     return (*from)->rename(request.from.text, *to->local, request.to.text, *flags);
   };
   if (other && other->id != file->id && request.mode == Rename::Mode::kReplace) {
     const auto left = unlink(*other, request.orphan_policy, rename);
+    if (is_inconclusive(left.code()) && *inside)
+      std::ignore = subvolumes_.accounts().doubt((*inside)->root);
     if (!left) return propagate(left);
+    subvolumes_.note_named(*inside, *file);
     return renamed(*file, *from, *to, *left);
   }
   if (auto done = rename(); !done) return propagate(done);
+  subvolumes_.note_named(*inside, *file);
+  if (other) subvolumes_.note_named(*inside, *other);
   const auto swapped = other ? files_.changed(*other) : Result<Attributes>(propagate(other));
   return renamed(*file, *from, *to, swapped ? std::optional(*swapped) : std::nullopt);
 }

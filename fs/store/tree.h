@@ -2,7 +2,7 @@
 
 #include "fs/protocol/rpcs.h"
 #include "fs/store/deferred_closes.h"
-#include "fs/store/ids/file_table.h"
+#include "fs/store/subvolume/subvolumes.h"
 
 namespace rdmafs::fs {
 
@@ -11,10 +11,12 @@ namespace rdmafs::fs {
 /// it has checked still holds when it acts, and changes elsewhere run beside it.
 class Tree : Immovable {
  public:
-  Tree(FileTable& files, OpenFiles& open_files, Superblock& superblock,
-       DeferredCloses& deferred_closes)
+  Tree(FileTable& files, OpenFiles& open_files, Subvolumes& subvolumes, IdMutexes& name_locks,
+       Superblock& superblock, DeferredCloses& deferred_closes)
       : files_(files),
         open_files_(open_files),
+        subvolumes_(subvolumes),
+        name_locks_(name_locks),
         superblock_(superblock),
         deferred_closes_(deferred_closes) {}
 
@@ -48,9 +50,10 @@ class Tree : Immovable {
 
   FileTable& files_;
   OpenFiles& open_files_;
+  Subvolumes& subvolumes_;
+  IdMutexes& name_locks_;
   Superblock& superblock_;
   DeferredCloses& deferred_closes_;
-  IdMutexes changing_;
 };
 
 }  // namespace rdmafs::fs

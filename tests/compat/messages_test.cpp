@@ -8,6 +8,7 @@
 #include "fs/store/format/member_record.h"
 #include "fs/store/format/superblock.h"
 #include "fs/store/ids/file_table.h"
+#include "fs/store/subvolume/accounts.h"
 #include "net/rpc/handshake.h"
 #include "net/rpc/notices.h"
 #include "net/rpc/probe.h"
@@ -376,6 +377,17 @@ TEST_F(Messages, OfLevel2ForQuotas) {
   rpc<ShapeObject>("2.shape_object_with_ids", {.ids = ids});
   rpc<ChargeObject>("charge_object", {.file = kFile, .ids = ids});
   rpc<ChargeFile>("charge_file", {.file = kFile});
+}
+
+TEST_F(Messages, OfLevel2ForSubvolumes) {
+  const Declaration declaration{.nonce = 1, .limit = {.bytes = 2, .files = kNoLimit}};
+  rpc<GetSpace>("2.get_space", {.this_group = false, .file = kFile});
+  rpc<SetSubvolume>("set_subvolume", {.file = kFile, .most_bytes = 1, .most_files = 2, .nonce = 3});
+  rpc<ListSubvolumes>("list_subvolumes", {.first = kFile, .count = 1});
+  pin("list_subvolumes.entry", Subvolume{kFile, "/path", {1, 2}, {3, 4}, 5});
+  pin("disk.subvolume", declaration);
+  pin("disk.subvolume_label", SubvolumeLabel{.root = kFile, .nonce = 1});
+  pin("disk.usage", Accounts::Record{kFile, declaration, {4, 5}, 6, false});
 }
 
 TEST_F(Messages, OfLevel2ForMirrors) {

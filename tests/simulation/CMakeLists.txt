@@ -25,6 +25,7 @@ add_library(rdmafs_workloads STATIC
   workloads/log_workload.cpp
   workloads/name_workload.cpp
   workloads/publish_workload.cpp
+  workloads/subvolume_workload.cpp
   workloads/tree_model.cpp
   workloads/workload.cpp)
 target_link_libraries(rdmafs_workloads PUBLIC rdmafs_machines)

@@ -23,7 +23,7 @@ std::string describe(const sim::Node& node) {
                   node.mode, node.uid, node.gid, node.size, digest_of_data(node),
                   node.mtime.seconds, node.mtime.nanoseconds, node.target);
   for (const auto& [name, value] : node.xattrs) {
-    if (name != "trusted.rdmafs.id")
+    if (name != "trusted.rdmafs.id" && name != "trusted.rdmafs.in")
       text += fmt::format(", {} {:x}", name, XXH3_64bits(value.data(), value.size()));
   }
   return node.is_directory() ? text : fmt::format("{}, {} links", text, node.links);

@@ -76,11 +76,14 @@ class Scenario : Immovable {
       const auto& [kind, make] = dice_.one_in(100)
                                      ? makers.back()
                                      : makers.at(dice_.one_of({0, 0, 0, 1, 2, 3, 3, 4, 5, 5}));
-      workloads_.push_back(
-          make(world_, fmt::format("{}{}", kind, workloads_.size() + 1), dice_.next()));
-      for (size_t n = 0; n < workloads_.back()->actors(); ++n)
-        actors_.spawn(act(*workloads_.back(), dice_.next()));
+      start(make(world_, fmt::format("{}{}", kind, workloads_.size() + 1), dice_.next()));
     }
+    if (shape_.has_subvolume) start(subvolume_workload(world_, "subvolume", dice_.next()));
+  }
+
+  void start(std::unique_ptr<Workload> workload) {
+    for (size_t n = 0; n < workload->actors(); ++n) actors_.spawn(act(*workload, dice_.next()));
+    workloads_.push_back(std::move(workload));
   }
 
   Task<> act(Workload& workload, uint64_t seed) {
@@ -124,6 +127,9 @@ class Scenario : Immovable {
     is_recovered_ = true;
     co_await promoting.join();
     co_await lasting_.join();
+    const std::function commands_have_ended = [this] { return world_.workload_commands == 0; };
+    const bool have_ended = co_await world_.until(commands_have_ended, kRecoveryLimit);
+    if (!have_ended) broken("a workload's command never ends");
   }
 
   /// For a group that has no primary: a copy that was in sync, or any if their disks have died.

@@ -3,7 +3,8 @@
 namespace rdmafs::simulation {
 
 // Small volumes come most often: they cost less, and their faults meet each other sooner.
-Shape::Shape(uint64_t seed, sim::Dice& dice) : copy_threads(seed % 4 == 3 ? 2 : 0) {
+Shape::Shape(uint64_t seed, sim::Dice& dice)
+    : copy_threads(seed % 4 == 3 ? 2 : 0), has_subvolume(seed % 3 == 0) {
   groups = dice.one_of({1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4});
   copies = dice.one_of({1, 2, 2, 3, 3});
   clients = dice.one_of({1, 2, 2, 2, 3, 4});

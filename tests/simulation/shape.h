@@ -20,6 +20,7 @@ struct Shape {
   /// Of each machine. Without any, the volume uses TCP alone.
   std::vector<sim::Profile> adapters;
   size_t copy_threads = 0;
+  bool has_subvolume = false;
   /// See client::Volume::Config.
   size_t max_delegated = 0;
   Duration lease = 30s;

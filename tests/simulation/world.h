@@ -58,6 +58,8 @@ class World : Immovable {
   bool is_recovering = false;
   /// Above 0 while a command is changing which bricks the volume has.
   int redefinitions = 0;
+  /// The commands that workloads are running, which must end before the world does.
+  int workload_commands = 0;
 
  private:
   Machine& add_machine(std::string name);

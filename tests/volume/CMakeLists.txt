@@ -9,6 +9,7 @@ rdmafs_test(volume_test LABEL volume TIMEOUT 3600
     restore_test.cpp
     space_test.cpp
     stripe_test.cpp
+    subvolume_test.cpp
     waiting_test.cpp
     watching_test.cpp
   LIBRARIES rdmafs_cluster)

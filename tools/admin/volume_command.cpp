@@ -1,28 +1,13 @@
 // rdmafs volume: reads the words of each subcommand, in GlusterFS's order.
 
 #include "fs/options/option_table.h"
-#include "fs/system/setup.h"
 #include "net/base/text.h"
+#include "tools/admin/administer.h"
 #include "tools/admin/volume_edits.h"
 #include "tools/admin/volume_reports.h"
-#include "tools/common/cli.h"
-#include "tools/common/commands.h"
 
 namespace rdmafs::tools {
 namespace {
-
-/// Parses the arguments, runs `check` on them, and then `act`.
-int administer(Arguments& arguments, Words words, const std::function<Result<>()>& check,
-               const std::function<Result<>(Admin&)>& act) {
-  arguments.allow_options(fs::Program::kMount);
-  if (const auto status = arguments.parse(std::move(words))) return *status;
-  if (auto sound = check(); !sound) return complain(sound.error(), kWrongUsage);
-  fs::prepare_process();
-  const auto admin = Admin::open(arguments.settings());
-  return conclude(admin ? act(**admin) : propagate(admin));
-}
-
-Result<> no_check() { return {}; }
 
 Result<> announce(const Result<>& outcome, const std::string& line) {
   if (outcome) fmt::print("{}\n", line);

@@ -44,6 +44,26 @@ std::shared_ptr<Condition> catch_stop_signals(UvLoop& loop) {
   return signalled;
 }
 
+void add_subvolumes(MetricsPage& page, const std::vector<fs::Subvolume>& subvolumes) {
+  const auto gauge = [&](std::string_view name, std::string_view help,
+                         fs::Usage fs::Subvolume::* which, uint64_t fs::Usage::* measure) {
+    page.family(name, help);
+    for (const fs::Subvolume& one : subvolumes) {
+      const uint64_t value = one.*which.*measure;
+      if (value != fs::kNoLimit && !one.path.empty())
+        page.sample(static_cast<double>(value), {{"path", one.path}});
+    }
+  };
+  gauge("subvolume_used_bytes", "The sizes of a subvolume's files.", &fs::Subvolume::used,
+        &fs::Usage::bytes);
+  gauge("subvolume_limit_bytes", "The most that those may add up to.", &fs::Subvolume::limit,
+        &fs::Usage::bytes);
+  gauge("subvolume_used_files", "The files and directories in it.", &fs::Subvolume::used,
+        &fs::Usage::files);
+  gauge("subvolume_limit_files", "The most that it may have.", &fs::Subvolume::limit,
+        &fs::Usage::files);
+}
+
 std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
                           const rdma::Counters& counters) {
   const auto definition = brick.directory().definition();
@@ -77,6 +97,7 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
   gauge("copies", "The copies that the group is to have.", definition->copies());
   gauge("copies_in_sync", "Those that have every change.", member_status.in_sync.size());
   gauge("heal_items_left", "Files and names that are known to need comparing.", left);
+  add_subvolumes(page, brick.subvolumes());
   return page.take();
 }
 

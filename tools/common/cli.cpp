@@ -39,7 +39,9 @@ void Arguments::flag(const std::string& name, bool& value, const std::string& he
   app_->add_flag(name, value, help);
 }
 
-void Arguments::require_volume() { require("VOLUME", volume_text_.emplace(), "HOST[:PORT]:/NAME"); }
+void Arguments::require_volume(const std::string& help) {
+  require("VOLUME", volume_text_.emplace(), help);
+}
 
 void Arguments::allow_options(fs::Program program) {
   program_ = program;

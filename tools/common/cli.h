@@ -38,7 +38,7 @@ class Arguments {
   void flag(const std::string& name, bool& value, const std::string& help);
 
   /// Takes VOLUME, for volume().
-  void require_volume();
+  void require_volume(const std::string& help = "HOST[:PORT]:/NAME");
 
   /// Takes -o and --key-file, for settings().
   void allow_options(fs::Program program);

@@ -62,6 +62,15 @@ groups:
           summary: "{{ $labels.instance }} has under 5% of its inodes left"
           description: See `rdmafs volume status`.
 
+      - alert: RdmafsSubvolumeNearlyFull
+        expr: >
+          rdmafs_subvolume_used_bytes > 0.9 * rdmafs_subvolume_limit_bytes
+            or rdmafs_subvolume_used_files > 0.9 * rdmafs_subvolume_limit_files
+        for: 15m
+        annotations:
+          summary: "{{ $labels.path }} in {{ $labels.volume }} has used over 90% of a limit"
+          description: See `rdmafs subvolume list`.
+
       - alert: RdmafsSlowRequests
         expr: >
           histogram_quantile(0.99,

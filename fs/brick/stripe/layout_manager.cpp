@@ -209,10 +209,24 @@ Task<Result<>> LayoutManager::remove_objects(FileId file) {
   co_return first_failure(removed);
 }
 
+// This only marks the cut.
+Task<> LayoutManager::trim(FileId file) {
+  PerFileLocks::Guard guard(file_locks_, file);
+  co_await guard.wait();
+  const auto state = co_await load(file);
+  if (!state || !state->layout || is_any_away(*state->layout, state->layout->present_in()))
+    co_return;
+  has_cuts_ = true;
+  const RaiseGeneration::Request request{file, fence_id_};
+  [[maybe_unused]] const auto raised = co_await store_.change<RaiseGeneration>(request);
+}
+
 Task<> LayoutManager::finish_cuts() {
   const auto job = [&local = store_.local()] { return local.layouts.list_cuts(); };
   while (true) {
     co_await sleep_for(store_.loop(), kCutRetryInterval);
+    const std::set<FileId> overlong = std::exchange(to_trim_, {});
+    for (const FileId file : overlong) co_await trim(file);
     if (!std::exchange(has_cuts_, false)) continue;
     const auto listed = co_await store_.run_read(job);
     has_cuts_ |= !listed;

@@ -31,6 +31,9 @@ class LayoutManager : Immovable {
   /// Whatever changes a file's layout holds its lock here.
   PerFileLocks& file_locks() { return file_locks_; }
 
+  /// Has the background free what the file's objects hold past its end, from refused writes.
+  void trim_later(FileId file) { to_trim_.insert(file); }
+
   // These take the file's lock themselves, if they need it.
   Task<Result<State>> handle(GetLayout::Request request);
   Task<Result<State>> handle(Prepare::Request request);
@@ -79,6 +82,7 @@ class LayoutManager : Immovable {
   /// The caller holds the file's lock.
   Task<Result<>> charge_objects(Result<State> state);
   bool is_any_away(const Layout& layout, const std::vector<size_t>& objects);
+  Task<> trim(FileId file);
   Task<> finish_cuts();
   Task<bool> finish_cut(FileId file);
 
@@ -89,6 +93,7 @@ class LayoutManager : Immovable {
   PerFileLocks file_locks_;
   /// Whether any truncation or charge() may be unfinished.
   bool has_cuts_ = true;
+  std::set<FileId> to_trim_;
   Scope background_;
 };
 

@@ -16,6 +16,7 @@ Task<Result<Changed>> Stripes::commit(Commit::Request request, Origin origin) {
   request.fence_id = layouts_.fence_id();
   auto changed = co_await record(std::move(request), origin);
   guard.reset();
+  if (changed.code() == EDQUOT) layouts_.trim_later(file);
   if (!changed.is(kStaleLayout)) co_return changed;
   const auto fenced = co_await layouts_.fence(file);
   co_return fenced ? changed : propagate(fenced);

@@ -40,7 +40,7 @@ std::optional<std::string> DirtyLog::find_tampering(Store& store,
                                                     const MemberRecord& record) const {
   constexpr int64_t kMostSecondsLostToCrash = 300;
   if (record.verifier == 0 || record.everything || !record.has_progress) return std::nullopt;
-  Time stopped = *progress_.last_written();
+  Time stopped = std::max(*progress_.last_written(), store.subvolumes.accounts().last_written());
   if (record.verifier != superblock_.verifier()) stopped.seconds += kMostSecondsLostToCrash;
   std::set<DirtyItem> under_way(current_.items.begin(), current_.items.end());
   under_way.insert(previous_.items.begin(), previous_.items.end());

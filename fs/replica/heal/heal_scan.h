@@ -4,7 +4,7 @@
 
 #include "fs/protocol/admin_rpcs.h"
 #include "fs/protocol/heal_rpcs.h"
-#include "fs/replica/heal/id_set.h"
+#include "fs/store/ids/id_set.h"
 #include "fs/store/store.h"
 
 // Reading a copy in order to compare it with another, for a heal or for `rdmafs fsck`. Calls block.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fs/replica/heal/id_set.h"
 #include "fs/replica/replica_state.h"
+#include "fs/store/ids/id_set.h"
 
 namespace rdmafs::fs {
 

@@ -63,6 +63,7 @@ HealTarget::HealTarget(Store& store, DirtyLog& dirty_log) : store_(store), dirty
 // What an earlier heal left in the holding area may be half deleted, so it must not come back.
 Result<> HealTarget::begin(bool everything) {
   everything_ = everything;
+  if (auto doubted = store_.subvolumes.begin_heal(); !doubted) return doubted;
   if (everything) {
     if (auto recorded = dirty_log_.record_everything(); !recorded) return recorded;
   }
@@ -310,6 +311,8 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
     if (done) done = mend_xattrs(*file.local, {});
     if (done) done = mend_xattrs(*file.local, state.xattrs);
   }
+  if (done && std::ranges::count(state.xattrs, kDeclarationXattr, &Xattr::name) != 0)
+    done = store_.subvolumes.doubt(file.id);
   AttributeChanges last{.atime = wanted.atime, .mtime = wanted.mtime};
   if (!S_ISLNK(wanted.mode)) last.mode = wanted.mode;
   return done ? file->apply(last) : done;
@@ -359,6 +362,7 @@ Result<> HealTarget::write_extents(const WriteExtents::Request& request) {
 Result<> HealTarget::finish(const Rejoin::Request& request,
                             const std::vector<Rejoin::Client>& clients) {
   if (!everything_ && !dirty_log_.is_intact()) return fail(EIO, "it has to be compared in full");
+  store_.subvolumes.end_heal();
   auto unwanted = store_.clients.list();
   Result<> done = without_value(unwanted);
   for (const Rejoin::Client& client : clients) {

@@ -19,6 +19,12 @@ bool is_named_in(const std::set<DirtyItem>& items, Store& store, const std::stri
   return items.contains(DirtyItem::named({parent, path.substr(slash + 1)}));
 }
 
+/// The brick's own walk of a subvolume moves change times, and may have been under way.
+bool may_have_been_labelled(Store& store, const std::string& path) {
+  const Accounts& accounts = store.subvolumes.accounts();
+  return accounts.has_walks() && accounts.walk_of(id_at(store, path).value_or(FileId::kNone));
+}
+
 }  // namespace
 
 std::optional<std::string> find_outside_change(Store& store, Time stopped,
@@ -33,7 +39,8 @@ std::optional<std::string> find_outside_change(Store& store, Time stopped,
   const auto examine = [&](const std::string& path) {
     const auto status = top.status(path);
     if (!status) return;
-    if (S_ISDIR(status->st_mode)) directories.push_back(path);
+    if (S_ISDIR(status->st_mode) && !may_have_been_labelled(store, path))
+      directories.push_back(path);
     const Time changed = Time::from(status->st_ctim);
     if (changed <= stopped || changed >= store.superblock->started_at()) return;
     const auto id = id_at(store, path);

@@ -35,6 +35,12 @@ constexpr bool is_inconclusive(int code) { return is_disk_fault(code) || is_shor
 /// errno for that as for a full disk.
 constexpr bool lacks_xattr_room(int code) { return code == ENOSPC || code == E2BIG; }
 
+/// For a change that writes no data, where a count of bytes is expected.
+inline Result<uint64_t> no_bytes(const Result<>& done) {
+  if (!done) return propagate(done);
+  return 0;
+}
+
 /// An open descriptor for one file or directory on the brick's Disk. Any thread may call, and any
 /// call may block. The functions without a comment are the Disk's, for this descriptor.
 ///

@@ -15,7 +15,7 @@ struct Sector {
   uint64_t size;
   std::array<char, RecordFile::kMaxRecordBytes> record;
 };
-static_assert(sizeof(Sector) == 512);
+static_assert(sizeof(Sector) == RecordFile::kSectorBytes);
 
 }  // namespace
 

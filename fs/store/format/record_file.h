@@ -13,6 +13,7 @@ namespace rdmafs::fs {
 /// named by their `index`. Calls block.
 class RecordFile {
  public:
+  static constexpr size_t kSectorBytes = 512;
   static constexpr size_t kMaxRecordBytes = 496;
 
   /// Creates the file, with an empty record, if it is missing.

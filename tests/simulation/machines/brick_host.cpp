@@ -131,6 +131,10 @@ std::optional<fs::MemberStatus> BrickHost::status() const {
 
 bool BrickHost::holds_lease() const { return is_running() && run_->brick->holds_lease(); }
 
+std::vector<fs::Subvolume> BrickHost::subvolumes() const {
+  return is_running() ? run_->brick->subvolumes() : std::vector<fs::Subvolume>();
+}
+
 bool BrickHost::is_in_mid_job() const { return run_ && run_->loop().is_in_mid_job(); }
 
 void BrickHost::supervise() {

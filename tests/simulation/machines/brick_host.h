@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fs/protocol/admin_rpcs.h"
+#include "fs/protocol/subvolume_rpcs.h"
 #include "tests/sim/disk/sim_disk.h"
 #include "tests/simulation/machines/etcd.h"
 
@@ -49,6 +50,8 @@ class BrickHost : Immovable {
   /// What `rdmafs volume status` would show. Empty unless it is running.
   [[nodiscard]] std::optional<fs::MemberStatus> status() const;
   [[nodiscard]] bool holds_lease() const;
+  /// Empty unless it is running.
+  [[nodiscard]] std::vector<fs::Subvolume> subvolumes() const;
   /// Whether the brick may be half-way through changing its disk.
   [[nodiscard]] bool is_in_mid_job() const;
   /// In hex, as of the last start.

@@ -77,5 +77,6 @@ std::unique_ptr<Workload> lock_workload(World& world, std::string name, uint64_t
 std::unique_ptr<Workload> log_workload(World& world, std::string name, uint64_t seed);
 std::unique_ptr<Workload> name_workload(World& world, std::string name, uint64_t seed);
 std::unique_ptr<Workload> publish_workload(World& world, std::string name, uint64_t seed);
+std::unique_ptr<Workload> subvolume_workload(World& world, std::string name, uint64_t seed);
 
 }  // namespace rdmafs::simulation

@@ -19,6 +19,13 @@ class IdSet {
     return is_new;
   }
 
+  void erase(FileId id) { runs_[number(id) / kRun].reset(number(id) % kRun); }
+
+  [[nodiscard]] bool contains(FileId id) const {
+    const auto run = runs_.find(number(id) / kRun);
+    return run != runs_.end() && run->second[number(id) % kRun];
+  }
+
  private:
   static constexpr size_t kRun = 1024;
   std::unordered_map<uint64_t, std::bitset<kRun>> runs_;

@@ -1,0 +1,166 @@
+#include "fs/store/subvolume/subvolumes.h"
+
+namespace rdmafs::fs {
+
+Result<> Subvolumes::load() {
+  const auto loaded = accounts_.load();
+  are_in_use_ = accounts_.size() > 0;
+  return loaded ? loaded : propagate(loaded, ".rdmafs/usage");
+}
+
+void Subvolumes::set_enforcing(bool enforces) {
+  enforces_ = enforces;
+  if (enforces) end_heal();  // A copy can be promoted half-way through one.
+}
+
+// ---- Declaring
+
+Result<> Subvolumes::open_account(const File& root, const Declaration& declaration) {
+  are_in_use_ = true;
+  uncounted_changes_.lock();  // Those that are under way end first.
+  uncounted_changes_.unlock();
+  const auto path = path_of(root);
+  if (!path) return propagate(path);
+  auto declared = accounts_.declare(root.id, declaration);
+  accounts_.set_path(root.id, *path);
+  return declared;
+}
+
+Result<> Subvolumes::check_none_below(const File& directory) {
+  bool is_empty = true;
+  auto listed = directory->list(0, [&](const LocalEntry& /*entry*/) { return is_empty = false; });
+  if (!listed || is_empty) return listed;
+  refresh_paths();
+  const auto path = path_of(directory);
+  if (!path) return propagate(path);
+  if (path->empty()) return fail(ENAMETOOLONG);
+  for (const Subvolume& other : accounts_.list()) {
+    if (other.path.starts_with(*path + "/"))
+      return fail(EINVAL, "it holds the subvolume {:.1000}, and they do not nest", other.path);
+  }
+  return {};
+}
+
+Result<> Subvolumes::check_new(const File& directory, const SetSubvolume::Request& request) {
+  if (!request.nonce) return fail(EINVAL, "it is not a subvolume; see `rdmafs subvolume list`");
+  if (directory_.level() < 2)
+    return fail(EOPNOTSUPP, "subvolumes need level 2; see `rdmafs volume upgrade --help`");
+  if (directory.id == FileId::kRoot) return fail(EINVAL, "it is the volume's top");
+  if (accounts_.size() >= kMaxSubvolumes)
+    return fail(EMLINK, "a volume has at most {} subvolumes", kMaxSubvolumes);
+  const auto around = around_entries(directory);
+  if (!around) return propagate(around);
+  if (*around && (*around)->root != directory.id)
+    return fail(EINVAL, "it lies inside another subvolume, and they do not nest");
+  return check_none_below(directory);
+}
+
+// The account comes first. If the declaration does not follow, the account's walk finds that out.
+Result<SetSubvolume::Reply> Subvolumes::handle(const SetSubvolume::Request& request) {
+  const auto lock = name_locks_.lock(request.file);
+  const auto root = files_.open(request.file);
+  if (!root) return propagate(root);
+  if (!(*root)->is_directory()) return fail(ENOTDIR);
+  const auto present = read_declaration(*root->local);
+  if (!present) return propagate(present);
+  if (auto fit = enforces_ && !*present ? check_new(*root, request) : Result<>(); !fit)
+    return propagate(fit);
+
+  Declaration wanted = present->value_or(Declaration{request.nonce.value_or(0)});
+  const SubvolumeLabel label{root->id, wanted.nonce};
+  Result<> done = open_account(*root, wanted);
+  if (done) done = accounts_.begin_change(label, {}, false);
+  if (!done) return propagate(done);
+  wanted.limit = {request.most_bytes.value_or(wanted.limit.bytes),
+                  request.most_files.value_or(wanted.limit.files)};
+  done = (*root)->set_xattr(kDeclarationXattr, encode(wanted), 0);
+  if (done) done = accounts_.declare(root->id, wanted);
+  accounts_.end_change(label, {}, done ? std::optional(Accounts::Effect()) : std::nullopt);
+  const auto attributes = done ? files_.changed(*root) : propagate(done);
+  if (!attributes) return propagate(attributes);
+  return Changed{*attributes};
+}
+
+// ---- Showing
+
+Result<std::string> Subvolumes::path_of(const File& directory) {
+  const auto top = directory_.top().path();
+  const auto path = top ? directory->path() : top;
+  if (!path) return path.code() == ENAMETOOLONG ? std::string() : path;
+  return path->substr(*top == "/" ? 0 : std::min(top->size(), path->size()));
+}
+
+void Subvolumes::refresh_paths() {
+  const std::lock_guard serial(refreshing_);
+  if (!paths_are_stale_.exchange(false)) return;
+  for (const Subvolume& subvolume : accounts_.list()) {
+    const auto root = files_.open(subvolume.root);
+    const auto path = root ? path_of(*root) : propagate(root);
+    if (path) accounts_.set_path(subvolume.root, *path);
+    if (path.code() == ESTALE) std::ignore = accounts_.doubt(subvolume.root);
+    if (is_inconclusive(path.code())) paths_are_stale_ = true;
+  }
+}
+
+Result<ListSubvolumes::Reply> Subvolumes::handle(const ListSubvolumes::Request& request) {
+  refresh_paths();
+  const size_t count = std::min(request.count, ListSubvolumes::kMaxAtOnce);
+  return Bytes{{}, Buffer::copy_of(encode(accounts_.list(request.first, count)))};
+}
+
+GetSpace::Reply Subvolumes::narrow(GetSpace::Reply space, FileId file) {
+  const auto found = files_.open(file);
+  if (!found) return space;
+  const Inside inside =
+      ((*found)->is_directory() ? around_entries(*found) : label_of(*found->local))
+          .value_or(std::nullopt);
+  const auto listed = inside ? accounts_.list(inside->root, 1) : std::vector<Subvolume>();
+  if (listed.empty() || listed.front().root != inside->root) return space;
+  const Usage limit = listed.front().limit;
+  const Usage left = limit - listed.front().used;
+  if (limit.bytes != kNoLimit) {
+    space.total_bytes = limit.bytes;
+    space.free_bytes = left.bytes;
+    space.available_bytes = std::min(space.available_bytes, left.bytes);
+  }
+  if (limit.files != kNoLimit) {
+    space.total_files = limit.files;
+    space.free_files = left.files;
+  }
+  return space;
+}
+
+// ---- Work in the background
+
+void Subvolumes::tidy() {
+  if (!are_in_use_) return;
+  accounts_.flush(false);
+  refresh_paths();
+}
+
+Result<> Subvolumes::doubt(FileId directory) {
+  const auto lock = name_locks_.lock(directory);
+  const auto root = files_.open(directory);
+  const auto declaration = root ? read_declaration(*root->local) : propagate(root);
+  if (!declaration || !*declaration) return without_value(declaration);
+  const auto opened = open_account(*root, **declaration);
+  return opened ? accounts_.doubt(directory) : opened;
+}
+
+Result<> Subvolumes::begin_heal() {
+  is_being_healed_ = true;
+  for (const Subvolume& subvolume : accounts_.list()) {
+    auto doubted = accounts_.doubt(subvolume.root);
+    if (!doubted && !is_out_of_room(doubted.code())) return doubted;
+  }
+  return {};
+}
+
+void Subvolumes::end_heal() {
+  if (!is_being_healed_) return;
+  accounts_.restart_walks();
+  paths_are_stale_ = true;
+  is_being_healed_ = false;
+}
+
+}  // namespace rdmafs::fs

@@ -1,0 +1,189 @@
+// rdmafs subvolume: reads the words of each subcommand, and prints its outcome.
+
+#include <charconv>
+
+#include "fs/options/option_table.h"
+#include "net/base/text.h"
+#include "tools/admin/administer.h"
+#include "tools/admin/subvolume_edits.h"
+#include "tools/common/amount.h"
+#include "tools/common/json.h"
+#include "tools/common/table.h"
+
+namespace rdmafs::tools {
+namespace {
+
+/// JSON's numbers are exact up to here.
+constexpr uint64_t kHighestLimit = uint64_t{1} << 53;
+
+std::optional<uint64_t> read_count(std::string_view text) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  const bool is_sound = error == std::errc() && end == text.end() && count <= kHighestLimit;
+  return is_sound ? std::optional(count) : std::nullopt;
+}
+
+std::optional<uint64_t> read_size(std::string_view text) {
+  const double bytes = fs::parse_size(text).value_or(-1);
+  const bool is_sound = bytes >= 0 && bytes <= static_cast<double>(kHighestLimit);
+  return is_sound ? std::optional(static_cast<uint64_t>(bytes)) : std::nullopt;
+}
+
+/// --size and --files.
+class LimitFlags {
+ public:
+  explicit LimitFlags(Arguments& arguments) {
+    arguments.allow("--size", size_,
+                    "The most that its files' sizes add up to, such as 500G; or none");
+    arguments.allow("--files", files_, "The most files and directories in it; or none");
+  }
+
+  Result<> read(SubvolumeLimits& limits) const {
+    if (!read(size_, read_size, limits.bytes))
+      return fail(EINVAL, "--size cannot be '{}'; give a size from 1 to 8192T, or none", size_);
+    if (!read(files_, read_count, limits.files))
+      return fail(EINVAL, "--files cannot be '{}'; give a whole number from 1 to 2^53, or none",
+                  files_);
+    return {};
+  }
+
+ private:
+  // Elsewhere 0 often means no limit, so it is refused rather than guessed at.
+  static bool read(const std::string& text, std::optional<uint64_t> (*parse)(std::string_view),
+                   std::optional<uint64_t>& limit) {
+    if (text.empty()) return true;
+    limit = fs::folded(trimmed(text)) == "none" ? fs::kNoLimit : parse(trimmed(text));
+    return limit.value_or(0) != 0;
+  }
+
+  std::string size_;
+  std::string files_;
+};
+
+Result<> check_names_directory(const fs::VolumeAddress& address) {
+  if (!address.subdirectory.empty()) return {};
+  return fail(EINVAL, "a subvolume is a directory in a volume; write HOST:/{}/DIR", address.name);
+}
+
+Result<> print_table(const Result<std::vector<fs::Subvolume>>& subvolumes) {
+  if (!subvolumes) return propagate(subvolumes);
+  Table table{{"PATH", "GROUP", "USED", "SIZE LIMIT", "FILES", "FILES LIMIT"}};
+  std::string notes;
+  for (const fs::Subvolume& one : *subvolumes) {
+    table.push_back({one.path, "0", amount_text(one.used.bytes),
+                     one.limit.bytes == fs::kNoLimit ? "none" : amount_text(one.limit.bytes),
+                     std::to_string(one.used.files),
+                     one.limit.files == fs::kNoLimit ? "none" : std::to_string(one.limit.files)});
+    if (one.counted_files) {
+      notes += fmt::format("{}: its use is an estimate until it has been counted; {} so far\n",
+                           printable(one.path), counted(*one.counted_files, "file"));
+    }
+  }
+  fmt::print("{}{}{}", table_text(table), notes.empty() ? "" : "\n", notes);
+  return {};
+}
+
+Result<> print_one(const Result<fs::Subvolume>& subvolume) {
+  return subvolume ? print_table(std::vector{*subvolume}) : propagate(subvolume);
+}
+
+Json describe_subvolume(const fs::Subvolume& one) {
+  const auto limit = [](uint64_t most) { return most == fs::kNoLimit ? Json() : Json(most); };
+  return {{"path", one.path},
+          {"group", 0},
+          {"bytes", one.used.bytes},
+          {"files", one.used.files},
+          {"size_limit", limit(one.limit.bytes)},
+          {"files_limit", limit(one.limit.files)},
+          {"counting", one.counted_files.has_value()}};
+}
+
+int create_subvolume_command(Words words) {
+  SubvolumeLimits limits;
+  std::string group = "0";
+  Arguments arguments("rdmafs subvolume create",
+                      "Makes a directory whose use is counted and can be limited. One that exists "
+                      "is adopted in place, and may be in use.");
+  arguments.require_volume("HOST[:PORT]:/NAME/DIR");
+  const LimitFlags flags(arguments);
+  arguments.allow("--group", group, "The group that holds its names, which must be 0");
+  const auto check = [&]() -> Result<> {
+    if (trimmed(group) != "0")
+      return fail(EINVAL, "--group cannot be '{}'; only group 0 can hold names", group);
+    const auto named = check_names_directory(arguments.volume());
+    return named ? flags.read(limits) : named;
+  };
+  return administer(arguments, std::move(words), check, [&](Admin& admin) {
+    return print_one(create_subvolume(admin, arguments.volume(), limits));
+  });
+}
+
+int set_subvolume_command(Words words) {
+  SubvolumeLimits limits;
+  Arguments arguments(
+      "rdmafs subvolume set",
+      "Changes a subvolume's limits, at once. A limit below its use removes nothing.");
+  arguments.require_volume("HOST[:PORT]:/NAME/DIR");
+  const LimitFlags flags(arguments);
+  const auto check = [&]() -> Result<> {
+    Result<> sound = check_names_directory(arguments.volume());
+    if (sound) sound = flags.read(limits);
+    if (sound && !limits.bytes && !limits.files)
+      return fail(EINVAL, "give --size, --files or both");
+    return sound;
+  };
+  return administer(arguments, std::move(words), check, [&](Admin& admin) {
+    return print_one(limit_subvolume(admin, arguments.volume(), limits));
+  });
+}
+
+int list_subvolumes_command(Words words) {
+  bool as_json = false;
+  Arguments arguments("rdmafs subvolume list", "Shows each subvolume's use and limits.");
+  arguments.require_volume("HOST[:PORT]:/NAME, or with /DIR, only those in that directory");
+  arguments.flag("--json", as_json, "Print an object");
+  return administer(arguments, std::move(words), no_check, [&](Admin& admin) -> Result<> {
+    const auto subvolumes = list_subvolumes(admin, arguments.volume());
+    if (!subvolumes || !as_json) return print_table(subvolumes);
+    Json all = Json::array();
+    for (const fs::Subvolume& one : *subvolumes) all.push_back(describe_subvolume(one));
+    print_json({{"subvolumes", all}});
+    return {};
+  });
+}
+
+int remove_subvolume_command(Words words) {
+  Arguments arguments("rdmafs subvolume remove",
+                      "Removes a subvolume and its directory, if that is empty.");
+  arguments.require_volume("HOST[:PORT]:/NAME/DIR");
+  const auto check = [&] { return check_names_directory(arguments.volume()); };
+  return administer(arguments, std::move(words), check, [&](Admin& admin) {
+    auto removed = remove_subvolume(admin, arguments.volume());
+    if (removed) fmt::print("Removed.\n");
+    return removed;
+  });
+}
+
+constexpr std::array kSubvolumeCommands{
+    Command{"create", "Make one, or adopt a directory", create_subvolume_command},
+    Command{"set", "Change its limits", set_subvolume_command},
+    Command{"list", "Show each one's use and limits", list_subvolumes_command},
+    Command{"remove", "Remove one that is empty", remove_subvolume_command},
+};
+
+}  // namespace
+
+int subvolume_command(Words words) {
+  if (const auto status = run_command(kSubvolumeCommands, words)) return *status;
+  const std::string word = words.empty() ? "" : words.front();
+  if (word == "--help" || word == "-h") {
+    fmt::print("Counts and limits what directories use. Each command has its own --help:\n{}",
+               list_commands("rdmafs subvolume", kSubvolumeCommands));
+    return kSuccess;
+  }
+  return complain(
+      {EINVAL, fmt::format("'subvolume {}' is not a command; see `rdmafs subvolume --help`", word)},
+      kWrongUsage);
+}
+
+}  // namespace rdmafs::tools
