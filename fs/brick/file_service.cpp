@@ -308,11 +308,10 @@ Task<Result<Prepare::Reply>> FileService::handle(Prepare, const Caller& /*caller
 }
 
 // The file's own change stands, whatever becomes of this.
-Task<> FileService::charge_objects(Attributes file) {
-  const bool is_large = std::max(file.size, file.blocks * 512) > kStripeUnit;
-  Stripes* stripes = is_large ? stripes_for(file.id) : nullptr;
+Task<> FileService::charge_objects(FileId file) {
+  Stripes* stripes = stripes_for(file);
   if (stripes == nullptr) co_return;
-  [[maybe_unused]] const auto charged = co_await stripes->layouts().charge(file.id);
+  [[maybe_unused]] const auto charged = co_await stripes->layouts().charge(file);
 }
 
 Task<Result<Empty>> FileService::handle(ChargeFile, const Caller& /*caller*/,

@@ -75,6 +75,9 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<> depart(Peer& peer);
 
  private:
+  /// A small file's owner comes with its data, and is not worth a look for objects.
+  static bool is_large(const Attributes& file) { return file.size > kStripeUnit; }
+
   template <class Request>
   static bool may_set_owner(const Request& request) {
     std::optional<AttributeChanges> changes;
@@ -97,7 +100,9 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     if constexpr (requires { request.drops_set_id; }) {
       const bool sets_owner = may_set_owner(request);
       auto reply = co_await handle_write(rpc, caller, std::move(request));
-      if (reply && sets_owner) co_await charge_objects(reply->attributes);
+      if (reply && sets_owner &&
+          (std::is_same_v<Rpc, SetAttributes> || is_large(reply->attributes)))
+        co_await charge_objects(reply->attributes.id);
       co_return reply;
     } else if constexpr (requires { request.wants_delegation; }) {
       auto reply = co_await handle(rpc, caller, request);
@@ -180,7 +185,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
 
   /// Call after a file's owner or group has been set.
-  Task<> charge_objects(Attributes file);
+  Task<> charge_objects(FileId file);
   void note_unlinked(const Peer& peer, const Attributes& left);
   Result<> reclaim(Peer& peer, std::string_view encoded_items);
   Task<Result<>> revoke_locks(Peer& peer);

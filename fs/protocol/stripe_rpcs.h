@@ -157,7 +157,7 @@ struct ShapeObject {
     uint64_t most_bytes = 0;
     /// Only the history in this is checked, not the generation.
     std::optional<ExpectedObject> expected;
-    /// As in ChargeObject.
+    /// As in ChargeObject, for an object that the file is about to use.
     std::optional<QuotaIds> ids;
 
     [[nodiscard]] DirtyItems touches() const {

@@ -71,8 +71,8 @@ Result<ShapeObject::Reply> Objects::handle(const ShapeObject::Request& request) 
     if (auto created = create(request.file); !created) return propagate(created);
   }
   auto shaped = contents_.change(request.file, [&](const File& object) {
-    const Result<> done = shape(object, request);
-    return no_bytes(done && request.ids ? charge(object, *request.ids) : done);
+    const Result<> charged = request.ids ? charge(object, *request.ids) : Result<>();
+    return no_bytes(charged ? shape(object, request) : charged);
   });
   // Backups do not hear of a failure.
   if (is_new && is_out_of_room(shaped.code())) std::ignore = remove(request.file, false);
@@ -89,6 +89,10 @@ Result<> Objects::remove(FileId object, bool quarantine) {
     if (!to) return propagate(to);
     const std::string name =
         fmt::format("{}-{}", id_name(owner_of(object)), directory_.host().wall_clock().seconds);
+    // It could not move from one project to another.
+    const auto opened = files_.open(object);
+    const auto status = opened ? (*opened)->status() : propagate(opened);
+    if (status) std::ignore = charge(*opened, {status->st_uid, status->st_gid});
     if (auto moved = from.rename(path, *to, name); !moved) return moved;
   } else if (auto removed = from.unlink(path); !removed) {
     return removed;

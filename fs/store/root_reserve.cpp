@@ -5,11 +5,14 @@ namespace {
 
 /// For what others write to the disk meanwhile, and for the filesystem's own blocks.
 constexpr uint64_t kMarginBytes = uint64_t{256} << 20;
+/// Writes that run at once do not see each other, so only small ones go by an allowance.
+constexpr uint64_t kLargestAllowedBytes = uint64_t{4} << 20;
 constexpr std::chrono::milliseconds kAllowanceLifetime(100);
 
 }  // namespace
 
 bool RootReserve::is_within_reach(uint64_t bytes) {
+  if (bytes > kLargestAllowedBytes) return true;
   const auto now = directory_.host().now();
   if (const std::lock_guard lock(mutex_); now < allowed_until_ && bytes <= allowance_bytes_) {
     allowance_bytes_ -= bytes;

@@ -53,6 +53,18 @@ TEST_F(Space, FsckGivesOlderObjectsTheirOwner) {
   EXPECT_EQ(owners_of_objects(), "7:8");
 }
 
+TEST_F(Space, FsckMendsCopiesBeforeItSetsOwners) {
+  start({2, 2});
+  for (const char* path : {"a/one", "a/two"}) write_synced(path, large_);
+  const Brick& first = primary();
+  const Brick& second = backup();
+  must(unlink(object_of("a/one", first).c_str()));
+  must(unlink(object_of("a/two", second).c_str()));
+  const Outcome repaired = admin("fsck", "--repair");
+  EXPECT_EQ(repaired.status, 0) << repaired.out;
+  for (const char* path : {"b/one", "b/two"}) EXPECT_EQ(digest(read_file(path)), digest(large_));
+}
+
 TEST_F(Space, AFailedAllocationKeepsNothingThatDuDoesNotShow) {
   for (const char* name : {"brick", "brick1"}) add_disk(name);
   start({2, 1});

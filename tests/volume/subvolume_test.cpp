@@ -12,8 +12,8 @@ class Subvolumes : public ReplicaTest {
  protected:
   std::string command(const std::string& verb, const std::string& path,
                       const std::string& arguments = "") {
-    return fmt::format("rdmafs subvolume {} {} {} -o key-file=key,{}", verb,
-                       volume("/vol" + path), arguments, backup_servers());
+    return fmt::format("rdmafs subvolume {} {} {} -o key-file=key,{}", verb, volume("/vol" + path),
+                       arguments, backup_servers());
   }
 
   void create(const std::string& path, const std::string& arguments = "") {

@@ -64,6 +64,7 @@ Task<Result<VolumeCheck::Findings>> VolumeCheck::run() {
       if (!checked) co_return propagate(checked);
     }
   }
+  co_await charge_objects();
   for (const Survey::Brick& brick : survey_.bricks) {
     if (!survey_.is_healthy(brick))
       findings_.remarks.push_back(brick.name() + " is not in sync, and was left out.");
@@ -142,15 +143,28 @@ Task<Result<>> VolumeCheck::check_objects(std::string path, fs::Layout layout, b
                                 "backup, or remove it",
                                 path, group));
   }
-  if (!repair_ || survey_.definition.level < 2) co_return {};
-  const fs::ChargeFile::Request request{layout.key};
-  const auto charged = co_await call<fs::ChargeFile>(0, request);
-  if (!charged) {
-    findings_.remarks.push_back(
-        fmt::format("The parts of {} may count against the wrong quota: {}.", printable(path),
-                    charged.error().text()));
-  }
+  if (repair_ && survey_.definition.level >= 2) to_charge_.push_back(layout.key);
   co_return {};
+}
+
+// A copy that lacks an object would refuse its charge, and be overwritten from the primary. So this
+// waits for a pass in which the copies agree.
+Task<> VolumeCheck::charge_objects() {
+  const bool agree =
+      std::ranges::all_of(findings_.differences, [](const auto& some) { return some.empty(); });
+  size_t charged = 0;
+  for (; agree && charged < to_charge_.size(); ++charged) {
+    show_progress("setting the owners of objects");
+    const fs::ChargeFile::Request request{to_charge_[charged]};
+    const auto done = co_await call<fs::ChargeFile>(0, request);
+    if (done.code() == EHOSTDOWN) break;
+    if (!done) {
+      findings_.remarks.push_back(fmt::format("File {} may count against the wrong quota: {}.",
+                                              fs::number(request.file), done.error().text()));
+    }
+  }
+  if (charged < to_charge_.size())
+    findings_.remarks.emplace_back("Some objects were not given their files' owners and projects.");
 }
 
 Task<Result<bool>> VolumeCheck::is_lost(fs::Layout layout, size_t object, bool indexed) {

@@ -40,6 +40,7 @@ class VolumeCheck : Immovable {
   Task<Result<>> walk(CopyCheck& copies);
   Task<Result<>> visit(Directory directory, std::vector<Directory>& left, CopyCheck& copies);
   Task<Result<>> check_objects(std::string path, fs::Layout layout, bool indexed);
+  Task<> charge_objects();
   Task<Result<bool>> is_lost(fs::Layout layout, size_t object, bool indexed);
   Task<Result<>> check_unclaimed(fs::GroupIndex group, fs::FileId object);
   Task<Result<>> take_results(fs::GroupIndex group, CopyCheck& copies);
@@ -60,6 +61,7 @@ class VolumeCheck : Immovable {
   std::set<std::string> mendable_;
   std::map<std::string, int> unreadable_objects_;
   std::set<std::string> troubled_paths_;
+  std::vector<fs::FileId> to_charge_;
   /// If this is false, an unclaimed object may belong to a file that the walk could not reach.
   bool saw_every_file_ = true;
   uint64_t busy_ = 0;

@@ -87,12 +87,16 @@ Task<Result<LayoutManager::State>> LayoutManager::shape(State state, std::vector
     const auto synced = co_await store_.sync(request);
     if (!synced) co_return propagate(synced);
   }
-  const auto ids = co_await quota_ids(layout.key);
-  if (!ids) co_return propagate(ids);
+  std::optional<QuotaIds> ids;  // A cut goes without, since no quota may stop it.
+  if (!layout.cut_at) {
+    const auto found = co_await quota_ids(layout.key);
+    if (!found) co_return propagate(found);
+    ids = *found;
+  }
   std::vector<Task<Result<Commit::Stored>>> calls;
   for (const size_t object : objects) {
     calls.push_back(change_object<ShapeObject>(
-        layout, object, {.most_bytes = layout.object_offset(object, at), .ids = *ids}));
+        layout, object, {.most_bytes = layout.object_offset(object, at), .ids = ids}));
   }
   const auto shaped = co_await all_of(store_.loop(), std::move(calls));
   for (size_t n = 0; n < objects.size(); ++n) {
@@ -180,6 +184,7 @@ Task<Result<>> LayoutManager::charge(FileId file) {
   auto state = co_await load(file);
   auto charged = co_await charge_objects(std::move(state));
   if (charged) co_return charged;
+  uncharged_.insert(file);
   const auto job = [&local = store_.local(), file] { std::ignore = local.layouts.note_cut(file); };
   co_await offload(store_.loop(), JobClass::kBackground, job);
   finish_later();
@@ -230,7 +235,8 @@ Task<> LayoutManager::finish_cuts() {
     if (!std::exchange(has_cuts_, false)) continue;
     const auto listed = co_await store_.run_read(job);
     has_cuts_ |= !listed;
-    const std::vector<FileId> files = listed.value_or(std::vector<FileId>());
+    std::set<FileId> files = uncharged_;
+    if (listed) files.insert(listed->begin(), listed->end());
     for (const FileId file : files) {
       const bool finished = co_await finish_cut(file);
       has_cuts_ |= !finished;
@@ -244,6 +250,7 @@ Task<bool> LayoutManager::finish_cut(FileId file) {
   auto state = co_await load_settled(file);
   const auto charged = co_await charge_objects(std::move(state));
   if (!charged) co_return false;
+  uncharged_.erase(file);
   const auto job = [&local = store_.local(), file] { local.layouts.forget_cut(file); };
   co_await offload(store_.loop(), JobClass::kBackground, job);
   co_return true;

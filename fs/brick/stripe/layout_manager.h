@@ -94,6 +94,8 @@ class LayoutManager : Immovable {
   /// Whether any truncation or charge() may be unfinished.
   bool has_cuts_ = true;
   std::set<FileId> to_trim_;
+  /// Their notes on the disk are for the next run, and go when a cut is finished.
+  std::set<FileId> uncharged_;
   Scope background_;
 };
 
