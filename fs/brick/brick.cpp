@@ -121,7 +121,7 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
                                  [this] { review(); }};
   const ClientRegistry::Known known{clients.value_or(std::set<Token>()),
                                     clients && !store_->superblock->is_copy()};
-  store_->subvolumes.set_enforcing(true);
+  store_->subvolumes.end_heal();  // A copy can be promoted half-way through one.
   service_ = std::make_shared<FileService>(parts, term, std::move(replication), known);
   announce();
 }
@@ -129,7 +129,6 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
 void Brick::end_serving() {
   const std::shared_ptr<FileService> service = std::exchange(service_, nullptr);
   if (!service) return;
-  store_->subvolumes.set_enforcing(false);
   announce();
   service->close();
   farewells_.spawn(service->say_goodbye());

@@ -240,6 +240,7 @@ std::vector<Applied> apply_changes(Store& store, DirtyLog& dirty_log,
                                    bool has_backup_in_sync) {
   Host& host = store.directory->host();
   const TimePoint deadline = host.now() + kBatchTime;
+  store.subvolumes.set_enforcing(true);
   std::vector<Applied> all;
   Position position = last;
   std::optional<Position> changed;
@@ -263,6 +264,7 @@ Result<size_t> replay_changes(Store& store, DirtyLog& dirty_log,
                               const std::vector<Replay::Request>& changes) {
   Host& host = store.directory->host();
   const TimePoint deadline = host.now() + kBatchTime;
+  store.subvolumes.set_enforcing(false);
   Position position;
   std::optional<Position> changed;
   size_t count = 0;

@@ -158,7 +158,7 @@ Result<Create::Reply> Tree::handle(const Create::Request& request) {
   if (taken) return request.in_doubt ? found_by_doubtful(request, *parent, *taken) : fail(EEXIST);
   if (request.in_doubt && taken.code() != ENOENT) return propagate(taken);
   if (request.in_doubt) return fail(kIdTaken);  // Perhaps made and deleted already.
-  const auto file = subvolumes_.count_creation(*parent, [&] {
+  const auto file = subvolumes_.count_creation(*parent, request.file, [&] {
     return files_.create(*parent, request.name.text, request.file,
                          [&] { return make_file(*parent, request); });
   });

@@ -105,7 +105,7 @@ int create_subvolume_command(Words words) {
                       "Makes a directory whose use is counted and can be limited. One that exists "
                       "is adopted in place, and may be in use.");
   arguments.require_volume("HOST[:PORT]:/NAME/DIR");
-  const LimitFlags flags(arguments);
+  LimitFlags flags(arguments);
   arguments.allow("--group", group, "The group that holds its names, which must be 0");
   const auto check = [&]() -> Result<> {
     if (trimmed(group) != "0")
@@ -124,7 +124,7 @@ int set_subvolume_command(Words words) {
       "rdmafs subvolume set",
       "Changes a subvolume's limits, at once. A limit below its use removes nothing.");
   arguments.require_volume("HOST[:PORT]:/NAME/DIR");
-  const LimitFlags flags(arguments);
+  LimitFlags flags(arguments);
   const auto check = [&]() -> Result<> {
     Result<> sound = check_names_directory(arguments.volume());
     if (sound) sound = flags.read(limits);

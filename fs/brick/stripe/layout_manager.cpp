@@ -219,8 +219,8 @@ Task<> LayoutManager::trim(FileId file) {
   PerFileLocks::Guard guard(file_locks_, file);
   co_await guard.wait();
   const auto state = co_await load(file);
-  if (!state || !state->layout || is_any_away(*state->layout, state->layout->present_in()))
-    co_return;
+  if (!state || !state->layout) co_return;
+  if (is_any_away(*state->layout, state->layout->present_in())) co_return trim_later(file);
   has_cuts_ = true;
   const RaiseGeneration::Request request{file, fence_id_};
   [[maybe_unused]] const auto raised = co_await store_.change<RaiseGeneration>(request);

@@ -16,7 +16,6 @@ Task<Result<Changed>> Stripes::commit(Commit::Request request, Origin origin) {
   request.fence_id = layouts_.fence_id();
   auto changed = co_await record(std::move(request), origin);
   guard.reset();
-  if (changed.code() == EDQUOT) layouts_.trim_later(file);
   if (!changed.is(kStaleLayout)) co_return changed;
   const auto fenced = co_await layouts_.fence(file);
   co_return fenced ? changed : propagate(fenced);
@@ -27,6 +26,7 @@ Task<Result<Changed>> Stripes::record(Commit::Request request, Origin origin) {
   const bool versioned = request.versioned = store_.keeps_histories();
   auto changed = co_await store_.change<Commit>(std::move(request), origin);
   if (versioned) sync_.note_written(file);
+  if (changed.code() == EDQUOT) layouts_.trim_later(file);
   co_return changed;
 }
 
@@ -65,7 +65,7 @@ Task<Result<Changed>> Stripes::store_and_commit(Commit::Request request,
   }
   for (const auto& object : stored) request.stored.push_back(*object);
   auto changed = co_await record(std::move(request), origin);
-  if (!changed) layouts_.renew_fence_id();
+  if (!changed && changed.code() != EDQUOT) layouts_.renew_fence_id();
   co_return changed;
 }
 

@@ -304,6 +304,9 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
   };
   if (std::ranges::any_of(state.xattrs, is_cut)) std::ignore = store_.layouts.note_cut(file.id);
   if (done) done = mend_xattrs(*file.local, state.xattrs);
+  // The primary may have had no room for a subvolume's label.
+  if (lacks_xattr_room(done.code()) && file->remove_xattr(kSubvolumeLabelXattr))
+    done = mend_xattrs(*file.local, state.xattrs);
   if (lacks_xattr_room(done.code()) && file->read_id() == file.id && !has_layout(state.xattrs) &&
       !is_object(file.id)) {
     // The primary may have kept the id elsewhere, too.

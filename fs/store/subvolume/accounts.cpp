@@ -215,6 +215,9 @@ void Accounts::end_change(const Label& label, Usage more, const std::optional<Ef
   --account.open_changes;
   account.has_changed = true;
   if (!effect) return start_walk(label.root);
+  // A sum that has overflowed cannot be subtracted from.
+  if (account.record.used.bytes == UINT64_MAX && effect->after.bytes < effect->before.bytes)
+    return start_walk(label.root);
   account.record.used = account.record.used + effect->after - effect->before;
 
   const auto walk = walks_.find(label.root);

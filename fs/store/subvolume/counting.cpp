@@ -89,14 +89,16 @@ Result<> Subvolumes::check(const File& file, const Allocate::Request& request) {
 
 // ---- Names
 
-Result<File> Subvolumes::count_creation(const File& parent,
+Result<File> Subvolumes::count_creation(const File& parent, FileId id,
                                         const std::function<Result<File>()>& create) {
   constexpr Usage kNewFile{.files = 1};
+  if (is_being_healed_) return create();  // The parent may not be in its place yet.
   const auto label = around_entries(parent);
   if (!label) return propagate(label);
   if (!*label) return create();
   if (auto begun = accounts_.begin_change(**label, kNewFile, enforces_); !begun)
     return propagate(begun);
+  const auto lock = size_locks_.lock(id);
   auto file = create();
   std::optional<Accounts::Effect> effect;  // If it stays unknown, a walk labels the file.
   if (!file && !is_inconclusive(file.code())) effect.emplace();

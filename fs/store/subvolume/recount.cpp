@@ -74,6 +74,7 @@ Result<> Recount::visit(const Accounts::WalkId& walk, const LocalFile& file) {
   const auto status = file.status();
   const auto label = status ? read_subvolume_label(file) : propagate(status);
   if (!label) return propagate(label);
+  if (status->st_nlink == 0) return {};
   const bool is_directory = S_ISDIR(status->st_mode);
   const bool lacks_label = *label != walk.label;
   const bool has_other_label = lacks_label && *label && accounts_.is_live(**label);

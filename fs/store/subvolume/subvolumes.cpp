@@ -8,11 +8,6 @@ Result<> Subvolumes::load() {
   return loaded ? loaded : propagate(loaded, ".rdmafs/usage");
 }
 
-void Subvolumes::set_enforcing(bool enforces) {
-  enforces_ = enforces;
-  if (enforces) end_heal();  // A copy can be promoted half-way through one.
-}
-
 // ---- Declaring
 
 Result<> Subvolumes::open_account(const File& root, const Declaration& declaration) {
@@ -148,6 +143,7 @@ Result<> Subvolumes::doubt(FileId directory) {
 }
 
 Result<> Subvolumes::begin_heal() {
+  enforces_ = false;
   is_being_healed_ = true;
   for (const Subvolume& subvolume : accounts_.list()) {
     auto doubted = accounts_.doubt(subvolume.root);

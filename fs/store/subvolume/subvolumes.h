@@ -37,8 +37,8 @@ class Subvolumes : Immovable {
   Accounts& accounts() { return accounts_; }
   /// Never blocks.
   [[nodiscard]] bool are_in_use() const { return are_in_use_; }
-  /// Call when the brick begins or ceases to serve. Never blocks.
-  void set_enforcing(bool enforces);
+  /// Whether the changes that follow are this copy's to refuse, as they are at first.
+  void set_enforcing(bool enforces) { enforces_ = enforces; }
 
   Result<SetSubvolume::Reply> handle(const SetSubvolume::Request& request);
   Result<ListSubvolumes::Reply> handle(const ListSubvolumes::Request& request);
@@ -54,7 +54,8 @@ class Subvolumes : Immovable {
   Result<> check(const File& file, const Allocate::Request& request);
 
   // ---- Changes to names. The caller has locked the directories.
-  Result<File> count_creation(const File& parent, const std::function<Result<File>()>& create);
+  Result<File> count_creation(const File& parent, FileId id,
+                              const std::function<Result<File>()>& create);
   /// Each fails with EXDEV at a border, and otherwise returns where the new name is.
   Result<Inside> admit_rename(const File& from, const File& to);
   Result<Inside> admit_link(const File& file, const File& to);
@@ -101,7 +102,7 @@ class Subvolumes : Immovable {
   std::atomic<bool> are_in_use_ = false;
   /// Held by the changes that run without `size_locks_`, before the first subvolume is made.
   std::shared_mutex uncounted_changes_;
-  std::atomic<bool> enforces_ = false;
+  std::atomic<bool> enforces_ = true;
   std::atomic<bool> is_being_healed_ = false;
   std::mutex refreshing_;
   std::atomic<bool> paths_are_stale_ = true;
