@@ -284,7 +284,10 @@ bool UvLoop::spin() {
   if (!spinning_) return false;
   ::sched_yield();
   const Duration away = now() - before;
-  if (away > 5 * spin_time()) spin_again_at_ = before + 10 * away;
+  if (5 * away > 2 * spin_time()) {
+    spin_until_ = before;
+    spin_again_at_ = before + 10 * away;
+  }
   return true;
 }
 
