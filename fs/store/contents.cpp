@@ -15,7 +15,17 @@ namespace {
 /// One request holds a worker and the file's lock for no longer than this takes.
 constexpr uint64_t kMaxCopyBytes = uint64_t{64} << 20;
 
-constexpr size_t kStreamingBytes = size_t{512} << 10;
+/// Has the disk work while the rest of a file arrives, so that less is left for an fsync or a power
+/// cut. Records from several writers come out of order, so the disk follows those at a distance.
+void write_behind(const File& file, uint64_t offset, uint64_t size) {
+  constexpr uint64_t kStreamingBytes = 512 << 10;
+  constexpr uint64_t kSmallestRecordBytes = 16 << 10;
+  constexpr uint64_t kStretchBytes = 8 << 20;
+  if (size >= kStreamingBytes) return file->start_writeback(offset, size);
+  const uint64_t stretch = (offset + size) / kStretchBytes;
+  if (size >= kSmallestRecordBytes && stretch >= 2 && stretch != offset / kStretchBytes)
+    file->start_writeback((stretch - 2) * kStretchBytes, kStretchBytes);
+}
 
 Result<> check_xattr_name(const std::string& name, int if_private) {
   if (name.find('\0') != std::string::npos) return fail(EINVAL);
@@ -213,13 +223,10 @@ Result<Write::Reply> Contents::handle(const Write::Request& request) {
                                        request.then ? request.then->size.value_or(0) : 0);
   return change_bytes(request, size, least_size, [&](const File& file) -> Result<uint64_t> {
     Result<> done = file->write(request.offset, request.payload.view());
-    if (done && request.payload.size() >= kStreamingBytes) {
-      // The disk works while the rest arrives, and less is left for an fsync or a power cut.
-      file->start_writeback(request.offset, request.payload.size());
-    }
+    if (done) write_behind(file, request.offset, size);
     if (done && request.then) done = file->apply(*request.then);
     if (!done) return propagate(done);
-    return request.payload.size();
+    return size;
   });
 }
 
