@@ -33,6 +33,13 @@ class TreeSession : Immovable {
 
   Console& console() { return admin_.console(); }
 
+  /// A command that is quick shows none.
+  void show_progress(std::string_view activity, uint64_t files) {
+    if (admin_.loop().now() - begun_ < 1s) return;
+    console().show_progress(
+        [&] { return fmt::format("{}: {} so far", activity, counted(files, "file")); });
+  }
+
   template <class Rpc>
   Result<typename Rpc::Reply> call(typename Rpc::Request request) {
     auto reply =
@@ -70,6 +77,7 @@ class TreeSession : Immovable {
  private:
   Admin& admin_;
   const fs::VolumeAddress& address_;
+  const TimePoint begun_ = admin_.loop().now();
   fs::VolumeConnection volume_;
 };
 
@@ -102,8 +110,7 @@ class LinkSearch {
 
   Result<> list(FileId directory, const std::string& path) {
     for (std::optional<uint64_t> next = 0; next;) {
-      tree_.console().show_progress(
-          [&] { return "looking for hard links: " + counted(files_, "file") + " so far"; });
+      tree_.show_progress("looking for hard links", files_);
       const auto reply = tree_.call<fs::ListNames>({directory, *next});
       if (!reply) return propagate(reply);
       next = reply->next;
@@ -167,8 +174,7 @@ Result<FileId> prepare_root(TreeSession& tree, const fs::Name& name, const std::
 Result<fs::Subvolume> await_count(TreeSession& tree, Result<fs::Subvolume> seen) {
   for (Duration pause = 2ms; seen && seen->counted_files;
        pause = std::min<Duration>(2 * pause, 1s)) {
-    tree.console().show_progress(
-        [&] { return "counting: " + counted(*seen->counted_files, "file") + " so far"; });
+    tree.show_progress("counting", *seen->counted_files);
     tree.console().run_to_end(sleep_for(tree.console().loop(), pause));
     seen = tree.subvolume_at(seen->root);
   }

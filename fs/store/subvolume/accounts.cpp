@@ -104,17 +104,28 @@ Result<> Accounts::add(FileId root, const Declaration& declaration, std::string 
   return {};
 }
 
-Result<> Accounts::declare(FileId root, const Declaration& declaration) {
+// The root's declaration is what lasts. The record has it only so that limits hold from the start.
+void Accounts::set_limit(FileId root, Usage limit) {
+  const std::lock_guard serial(writing_);
   std::unique_lock lock(mutex_);
   const auto found = accounts_.find(root);
-  if (found != accounts_.end() && found->second.record.declaration.nonce == declaration.nonce) {
-    found->second.record.declaration = declaration;
+  if (found == accounts_.end()) return;
+  if (std::exchange(found->second.record.declaration.limit, limit) == limit) return;
+  Account account = found->second;
+  unsettled_.insert(root);
+  lock.unlock();
+  account.record.exact_under.reset();
+  std::ignore = file_->write(encode(account.record), account.index);
+}
+
+Result<> Accounts::declare(FileId root, const Declaration& declaration) {
+  if (is_live({root, declaration.nonce})) {
+    set_limit(root, declaration.limit);
     return {};
   }
-  std::string path = found == accounts_.end() ? "" : found->second.path;
-  lock.unlock();
+  const std::vector<Subvolume> earlier = find(root) ? list(root, 1) : std::vector<Subvolume>();
   drop(root);
-  return add(root, declaration, std::move(path));
+  return add(root, declaration, earlier.empty() ? "" : earlier.front().path);
 }
 
 // The record stays for now, since a power cut may bring the subvolume back.

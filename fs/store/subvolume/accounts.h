@@ -116,6 +116,7 @@ class Accounts : Immovable {
 
   Result<> open_file();
   Result<> add(FileId root, const Declaration& declaration, std::string path);
+  void set_limit(FileId root, Usage limit);
   Result<> store_doubt(FileId root);
 
   // These need `mutex_`.
