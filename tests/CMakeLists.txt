@@ -32,7 +32,7 @@ endfunction()
 
 set(folders chaos net rdma lab mount volume compat fs client simulation model package) # The longest comes first.
 if(RDMAFS_SANITIZE STREQUAL "thread")
-  set(folders net rdma mount fs)
+  set(folders net mount fs) # The tests in rdma/ have one thread.
 elseif(RDMAFS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   list(APPEND folders fuzz)
 endif()

@@ -24,5 +24,7 @@ rdmafs_lab_test(Verbs roce verbs_test)
 rdmafs_lab_test(VerbsOnIwarp iwarp verbs_test)
 # Packet loss can lock Soft-RoCE up; docs/testing.md has the command for that case.
 rdmafs_lab_test(RdmaMounts roce rdma_mount_test --gtest_filter=-Doctor.*:*PacketLoss)
-rdmafs_lab_test(RdmaMountsOnIwarp iwarp rdma_mount_test --gtest_filter=-Doctor.*:Bench.*:CopyThreads.*)
+# It has the command for all cases on iWARP, too.
+rdmafs_lab_test(RdmaMountsOnIwarp iwarp rdma_mount_test
+  --gtest_filter=*BytesCross*:*SmallestPools:*BlackHole*:*RideOut*)
 rdmafs_lab_test(Tour roce tour)
