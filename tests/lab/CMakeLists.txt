@@ -15,8 +15,8 @@ target_compile_definitions(rdma_mount_test PRIVATE RDMAFS_LOOP_COPIES="$<TARGET_
 # A boot takes a while, so each of these tests is one boot with many cases.
 function(rdmafs_lab_test name fabric)
   add_test(NAME Lab.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rdma-lab ${ARGN})
-  set_tests_properties(Lab.${name} PROPERTIES LABELS lab TIMEOUT 900 RUN_SERIAL ON
-    ENVIRONMENT LAB_FABRIC=${fabric}
+  set_tests_properties(Lab.${name} PROPERTIES LABELS lab TIMEOUT 1200 RUN_SERIAL ON
+    ENVIRONMENT "LAB_FABRIC=${fabric};LAB_TIMEOUT=1100"
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
 

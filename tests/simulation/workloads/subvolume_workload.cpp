@@ -70,7 +70,11 @@ class SubvolumeWorkload final : public Workload {
   }
 
   std::string any_directory() { return top_ + dice_.one_of({"", "", "/d", "/e", "/d/d", "/d/e"}); }
-  std::string any_file() { return any_directory() + dice_.one_of({"/f", "/g"}); }
+  // Compilers evaluate the operands of + in different orders.
+  std::string any_file() {
+    const std::string directory = any_directory();
+    return directory + dice_.one_of({"/f", "/g"});
+  }
 
   Task<> change(Volume& volume, ClientHost& client) {
     Paths paths(volume);
