@@ -13,6 +13,7 @@ add_library(rdmafs_fs STATIC
   protocol/outcomes.cpp
   cluster/brick_connection.cpp
   cluster/group_connection.cpp
+  cluster/subvolume_list.cpp
   cluster/volume_connection.cpp)
 target_link_libraries(rdmafs_fs PUBLIC rdmafs_options)
 

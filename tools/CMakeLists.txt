@@ -15,7 +15,10 @@ add_library(rdmafs_admin STATIC
   admin/copy_check.cpp
   admin/copy_repair.cpp
   admin/fsck.cpp
+  admin/junction_check.cpp
+  admin/link_search.cpp
   admin/subvolume_edits.cpp
+  admin/tree_session.cpp
   admin/volume_check.cpp
   admin/volume_edits.cpp)
 target_link_libraries(rdmafs_admin PUBLIC rdmafs_fs)
@@ -26,6 +29,7 @@ add_executable(rdmafs
   admin/fabric_report.cpp
   admin/fsck_command.cpp
   admin/rescue.cpp
+  admin/rescue_sources.cpp
   admin/subvolume_command.cpp
   admin/volume_command.cpp
   admin/volume_reports.cpp

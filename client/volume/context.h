@@ -11,13 +11,16 @@ struct Context {
   Loop& loop;
   const fs::Options& options;
   fs::VolumeConnection& volume;
-  /// Group 0.
-  fs::GroupConnection& tree;
   InodeTable& inodes;
   HandlePool& handles;
   Delegations& delegations;
   /// For work that outlives the call that started it.
   Scope& background;
+
+  /// Where requests about the file go.
+  [[nodiscard]] fs::GroupConnection& home(FileId file) const {
+    return volume.home(fs::home_of(file));
+  }
 };
 
 }  // namespace rdmafs::client

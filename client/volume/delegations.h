@@ -16,11 +16,13 @@ struct Delegation : ListNode {
 
 /// The delegations that this client holds; see fs/protocol/delegation_notices.h. It asks for a
 /// period only when it is about to use one, so an idle client sends nothing and holds nobody up.
+/// Each home has periods and recalls of its own.
 class Delegations : Immovable {
  public:
   /// Take one before sending a request whose reply may grant a delegation. A recall can overtake
   /// the reply.
   struct Ticket {
+    fs::GroupIndex home = 0;
     uint64_t recalls = 0;
     uint64_t changes_forgotten = 0;
     bool operator==(const Ticket&) const = default;
@@ -51,13 +53,14 @@ class Delegations : Immovable {
   };
 
   /// `max_weight` limits the files and names that it remembers. The least recently used go first.
-  Delegations(Loop& loop, const fs::Options& options, fs::GroupConnection& tree,
-              const InodeTable& inodes, HandlePool& handles, size_t max_weight);
-  ~Delegations() { drop_all(); }
+  Delegations(Loop& loop, const fs::Options& options, Homes groups, const InodeTable& inodes,
+              HandlePool& handles, size_t max_weight);
+  ~Delegations() { loop_.stats().delegations = 0; }
 
   /// What a request is to say in `wants_delegation`.
   [[nodiscard]] bool are_wanted() const { return options_.delegations; }
-  Ticket ticket();
+  /// For a request to this file's home.
+  Ticket ticket(FileId file);
   /// For a file that a reply has delegated. Returns null if the grant may have been recalled.
   Delegation* accept(Ticket ticket, const InodeRef& inode);
   void give_up(FileId file);
@@ -74,37 +77,13 @@ class Delegations : Immovable {
   /// The file's delegation, if it has been held since the stamp and nothing has changed the file.
   Delegation* unchanged(const Inode& inode, Stamp stamp);
 
-  void handle_notice(const Frame& frame);
-  /// Drops all if the session or the primary is no longer the one that granted them.
-  void follow_binding();
+  void handle_notice(fs::GroupIndex group, const Frame& frame);
+  /// Drops all of that home's if the session or the primary is no longer the one that granted them.
+  void follow_binding(fs::GroupIndex group) { follow_binding(home_at(group)); }
   /// Sets what to call for a file that is recalled while its attributes may still be cached.
   void on_recall(std::function<void(const Inode&)> callback) { recalled_ = std::move(callback); }
 
  private:
-  Delegation* find(FileId file);
-  void drop_all();
-  void trim();
-  bool has_period();
-  void take(const fs::Recall& recall);
-  void expire(Inode& inode);
-  Task<> settle();
-  void answer();
-
-  Loop& loop_;
-  const fs::Options& options_;
-  fs::GroupConnection& tree_;
-  const InodeTable& inodes_;
-  HandlePool& handles_;
-  const size_t max_weight_;
-  std::function<void(const Inode&)> recalled_;
-
-  /// Of what has been learnt.
-  size_t weight_ = 0;
-  List<Delegation> by_use_;
-  std::unordered_map<FileId, Delegation> held_;
-  /// Whatever else voids the grants that are under way counts too.
-  uint64_t recalls_ = 0;
-
   /// What lasts for one binding. The times are by the lease clock.
   struct Binding {
     uint64_t number = 0;
@@ -118,9 +97,43 @@ class Delegations : Immovable {
     /// Recalled files whose openings the brick has yet to hear of.
     std::vector<FileId> to_reclaim;
   };
-  Binding binding_;
+  struct Home {
+    Home(Loop& loop, fs::GroupIndex which, fs::GroupConnection& connection)
+        : index(which), group(connection), settling(loop) {}
+
+    const fs::GroupIndex index;
+    fs::GroupConnection& group;
+    /// Whatever else voids the grants that are under way counts too.
+    uint64_t recalls = 0;
+    Binding binding;
+    Scope settling;
+  };
+
+  Home& home_at(fs::GroupIndex index);
+  void follow_binding(Home& home);
+  Delegation* find(FileId file);
+  void drop_all(Home& home);
+  void trim();
+  bool has_period(Home& home);
+  void take(Home& home, const fs::Recall& recall);
+  void expire(Inode& inode);
+  Task<> settle(Home& home);
+  static void answer(Home& home);
+
+  Loop& loop_;
+  const fs::Options& options_;
+  const Homes groups_;
+  const InodeTable& inodes_;
+  HandlePool& handles_;
+  const size_t max_weight_;
+  std::function<void(const Inode&)> recalled_;
+
+  /// Of what has been learnt.
+  size_t weight_ = 0;
+  List<Delegation> by_use_;
+  std::unordered_map<FileId, Delegation> held_;
   Condition changed_;
-  Scope settling_;
+  std::map<fs::GroupIndex, Home> homes_;
 };
 
 }  // namespace rdmafs::client

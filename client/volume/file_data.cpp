@@ -58,7 +58,7 @@ bool FileData::seems_plain(uint64_t offset, uint64_t size) const {
 }
 
 Buffer FileData::allocate(uint64_t offset, size_t size) {
-  fs::GroupConnection* group = &context_.tree;
+  fs::GroupConnection* group = &home();
   if (const KnownPtr latest = known(); latest && latest->layout && offset >= fs::kStripeUnit) {
     const size_t object = *latest->layout->split(offset, 1).front().object;
     group = context_.volume.group(latest->layout->objects[object].group);
@@ -86,7 +86,7 @@ Task<Result<FileData::KnownPtr>> FileData::refresh() {
   ++questions_;
   const uint32_t version = inode_.data_version();
   const fs::GetLayout::Request request{inode_.id()};
-  const auto reply = co_await context_.tree.call<fs::GetLayout>(request);
+  const auto reply = co_await home().call<fs::GetLayout>(request);
   co_return learn(reply, version);
 }
 
@@ -110,7 +110,7 @@ Task<Result<FileData::KnownPtr>> FileData::prepare(uint64_t begin, uint64_t end)
   wanted_.reset();
   ++questions_;
   const uint32_t version = inode_.data_version();
-  const auto reply = co_await context_.tree.call<fs::Prepare>(request);
+  const auto reply = co_await home().call<fs::Prepare>(request);
   co_return learn(reply, version);
 }
 
@@ -130,12 +130,12 @@ Task<Result<Buffer>> FileData::read(uint64_t offset, uint32_t size) {
   for (Backoff backoff = stale_layout_backoff(context_.loop);;) {
     if (seems_plain(offset, size)) {
       const fs::Read::Request request{inode_.id(), offset, size};
-      auto reply = co_await context_.tree.call<fs::Read>(request);
+      auto reply = co_await home().call<fs::Read>(request);
       if (reply) co_return std::move(reply->payload);
       if (!reply.is(kStaleLayout)) co_return propagate(reply);
       forget();
     }
-    // Whatever lies below a size that group 0 has stated was stored before it did so.
+    // Whatever lies below a size that the home has stated was stored before it did so.
     Result<KnownPtr> latest = known();
     if (!*latest || offset + size > std::max((*latest)->size, inode_.attributes().size)) {
       auto fresh = co_await refresh();
@@ -153,7 +153,8 @@ Task<Result<Buffer>> FileData::read(uint64_t offset, uint32_t size) {
 
 Task<Result<fs::Bytes>> FileData::read_piece(const Layout& layout, Layout::Piece piece) {
   if (piece.object && !layout.objects[*piece.object].exists) co_return fs::Bytes();
-  const fs::GroupIndex group = piece.object ? layout.objects[*piece.object].group : 0;
+  const fs::GroupIndex group =
+      piece.object ? layout.objects[*piece.object].group : fs::home_of(layout.key);
   fs::Read::Request request{piece.object ? fs::object_id(layout.key) : layout.key, piece.offset,
                             piece.size};
   if (piece.object) request.expected = layout.expected(*piece.object);
@@ -195,7 +196,7 @@ Task<Result<Buffer>> FileData::read_striped(KnownPtr known, uint64_t offset, uin
 Task<Result<fs::Changed>> FileData::write(fs::Write::Request request, Allowed allowed) {
   const uint64_t size = request.payload.size();
   if (seems_plain(request.offset, size)) {
-    auto written = co_await context_.tree.call<fs::Write>(request, allowed);
+    auto written = co_await home().call<fs::Write>(request, allowed);
     if (!written.is(kStaleLayout)) co_return written;
     forget();
   }
@@ -203,7 +204,7 @@ Task<Result<fs::Changed>> FileData::write(fs::Write::Request request, Allowed al
     const auto latest = co_await prepare(request.offset, request.offset + size);
     if (!latest) co_return propagate(latest);
     auto writing = (*latest)->layout ? write_striped(*latest, request, allowed)
-                                     : context_.tree.call<fs::Write>(request, allowed);
+                                     : home().call<fs::Write>(request, allowed);
     auto written = co_await writing;
     if (!written.is(kStaleLayout)) co_return written;
     if (known_ == *latest) forget();
@@ -246,7 +247,7 @@ Task<Result<fs::Changed>> FileData::write_striped(KnownPtr known, fs::Write::Req
     if (!stored[n]) co_return propagate(stored[n]);
     commit.stored.push_back(fs::Commit::Stored::from(layout.objects[objects[n]].group, *stored[n]));
   }
-  co_return co_await context_.tree.call<fs::Commit>(std::move(commit), allowed);
+  co_return co_await home().call<fs::Commit>(std::move(commit), allowed);
 }
 
 }  // namespace rdmafs::client

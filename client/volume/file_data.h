@@ -5,7 +5,7 @@
 
 namespace rdmafs::client {
 
-/// Reads and writes one file's bytes where they are: in group 0's tree, or, past the first unit of
+/// Reads and writes one file's bytes where they are: in its home's tree, or, past the first unit of
 /// a striped file, in its objects. It keeps the layout for as long as the inode's data version
 /// holds.
 class FileData : Immovable {
@@ -19,6 +19,7 @@ class FileData : Immovable {
   Task<Result<Buffer>> read(uint64_t offset, uint32_t size);
   Task<Result<fs::Changed>> write(fs::Write::Request request, Allowed allowed);
 
+  [[nodiscard]] fs::GroupConnection& home() const { return context_.home(inode_.id()); }
   /// Whether these bytes are taken to be in the tree. The brick refuses them if they are not.
   [[nodiscard]] bool seems_plain(uint64_t offset, uint64_t size) const;
   /// Memory for bytes that are to be written here, which may then travel without a copy.
@@ -27,7 +28,7 @@ class FileData : Immovable {
   void forget() { known_.reset(); }
 
  private:
-  /// The file's layout and size, from one reply of group 0.
+  /// The file's layout and size, from one reply of its home.
   struct Known {
     /// Empty for a file that is not striped.
     std::optional<fs::Layout> layout;
@@ -40,7 +41,7 @@ class FileData : Immovable {
 
   [[nodiscard]] KnownPtr known() const;
   Result<KnownPtr> learn(const Result<fs::GetLayout::Reply>& reply, uint32_t data_version);
-  /// Asks group 0, unless an answer arrives that was asked for after this call.
+  /// Asks the home, unless an answer arrives that was asked for after this call.
   Task<Result<KnownPtr>> refresh();
   Task<Result<KnownPtr>> prepare(uint64_t begin, uint64_t end);
 

@@ -42,8 +42,8 @@ Task<Result<FileRef>> Files::ask_to_open(InodeRef inode, bool writable, Prefetch
     if (prefetch == Prefetch::kIfChanged) request.cached = inode->expected_change();
   }
   const uint64_t changes = writer->changes_begun();
-  const Delegations::Ticket ticket = delegations.ticket();
-  auto opened = co_await context_.tree.call<fs::Open>(request);
+  const Delegations::Ticket ticket = delegations.ticket(inode->id());
+  auto opened = co_await context_.home(request.file).call<fs::Open>(request);
   if (!opened) {
     delegations.give_up(inode->id());
     co_return propagate(opened);
@@ -180,13 +180,14 @@ Task<Result<>> Files::allocate(FileRef file, uint32_t flags, uint64_t offset, ui
 Task<Result<uint64_t>> Files::seek(FileRef file, uint64_t offset, bool hole) {
   co_await file->writer->drain();
   const fs::Seek::Request request{file->inode().id(), offset, hole};
-  const auto found = co_await context_.tree.call<fs::Seek>(request);
+  const auto found = co_await context_.home(request.file).call<fs::Seek>(request);
   if (!found) co_return propagate(found);
   co_return found->offset;
 }
 
 Task<Result<uint64_t>> Files::copy(FileRef from, uint64_t from_offset, FileRef to, uint64_t offset,
                                    uint64_t size, bool drops_set_id) {
+  if (fs::home_of(from->inode().id()) != fs::home_of(to->inode().id())) co_return fail(EXDEV);
   co_await from->writer->drain();
   const Range everything;
   const fs::CopyRange::Request request{

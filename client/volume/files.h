@@ -79,7 +79,7 @@ class Files : Immovable {
                                  bool drops_set_id);
   Task<Result<uint64_t>> seek(FileRef file, uint64_t offset, bool hole);
 
-  /// Copies on the brick, and returns how much.
+  /// Copies on the brick, and returns how much. Between two homes it fails with EXDEV.
   static Task<Result<uint64_t>> copy(FileRef from, uint64_t from_offset, FileRef to,
                                      uint64_t offset, uint64_t size, bool drops_set_id);
 

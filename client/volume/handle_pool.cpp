@@ -4,7 +4,7 @@ namespace rdmafs::client {
 
 fs::Handle HandlePool::take_unreported(fs::FileId file) {
   const fs::Handle handle = take();
-  unreported_[{file, handle}] = tree_.binding();
+  unreported_[{file, handle}] = homes_(fs::home_of(file)).binding();
   return handle;
 }
 
@@ -17,6 +17,7 @@ Task<> HandlePool::report(fs::FileId file) {
   if (!is_unreported(file)) co_return;
   fs::PerFileLocks::Guard guard(reporting_, file);
   co_await guard.wait();
+  fs::GroupConnection& home = homes_(fs::home_of(file));
   while (true) {
     std::vector<fs::Reclaim::Item> items;
     for (auto next = unreported_.lower_bound({file, 0});
@@ -28,25 +29,26 @@ Task<> HandlePool::report(fs::FileId file) {
     if (items.empty()) co_return;
     const fs::Reclaim::Request request{false, Buffer::copy_of(encode(items))};
     // It fails only past the limit on handles, which Files keeps to.
-    [[maybe_unused]] const auto reported = co_await tree_.call<fs::Reclaim>(request);
+    [[maybe_unused]] const auto reported = co_await home.call<fs::Reclaim>(request);
   }
 }
 
 // A release must not overtake the report.
 Task<> HandlePool::release(fs::FileId file, fs::Handle handle) {
   if (const auto opened = unreported_.extract({file, handle})) {
-    if (opened.mapped() == tree_.binding()) co_return;
+    if (opened.mapped() == homes_(fs::home_of(file)).binding()) co_return;
   } else if (reporting_.is_busy(file)) {
     fs::PerFileLocks::Guard guard(reporting_, file);
     co_await guard.wait();
   }
-  release(handle);
+  release_at(fs::home_of(file), handle);
 }
 
-void HandlePool::release(fs::Handle handle) {
+void HandlePool::release_at(fs::GroupIndex home, fs::Handle handle) {
   constexpr Duration kLongestDelay = 100ms;
-  batch_.handles.push_back(handle);
-  if (batch_.handles.size() == fs::Release::kMaxHandles) {
+  std::vector<fs::Handle>& batch = batches_[home].handles;
+  batch.push_back(handle);
+  if (batch.size() == fs::Release::kMaxHandles) {
     flush();
   } else if (!timer_.running()) {
     timer_.start(kLongestDelay);
@@ -55,12 +57,14 @@ void HandlePool::release(fs::Handle handle) {
 
 void HandlePool::flush() {
   timer_.stop();
-  if (!batch_.handles.empty()) releases_.spawn(send(std::exchange(batch_, {})));
+  for (auto& [home, batch] : std::exchange(batches_, {}))
+    releases_.spawn(send(home, std::move(batch)));
 }
 
-Task<> HandlePool::send(fs::Release::Request request) {
+Task<> HandlePool::send(fs::GroupIndex home, fs::Release::Request request) {
+  fs::GroupConnection& group = homes_(home);
   // It cannot fail, and a new session starts without these handles anyway.
-  [[maybe_unused]] const auto released = co_await tree_.call<fs::Release>(std::move(request));
+  [[maybe_unused]] const auto released = co_await group.call<fs::Release>(std::move(request));
 }
 
 }  // namespace rdmafs::client

@@ -7,13 +7,19 @@
 
 namespace rdmafs::client {
 
+/// See VolumeConnection::home().
+using Homes = std::function<fs::GroupConnection&(fs::GroupIndex)>;
+
 /// Numbers the openings of files. Closed ones are released on the brick in batches, in the
 /// background. An opening under a delegation is *unreported*: the brick hears of it only if the
 /// file may be about to lose its name.
 class HandlePool : Immovable {
  public:
-  HandlePool(Loop& loop, fs::GroupConnection& tree)
-      : tree_(tree), reporting_(loop), timer_(loop, [this] { flush(); }), releases_(loop) {}
+  HandlePool(Loop& loop, Homes homes)
+      : homes_(std::move(homes)),
+        reporting_(loop),
+        timer_(loop, [this] { flush(); }),
+        releases_(loop) {}
 
   fs::Handle take() { return ++last_; }
   fs::Handle take_unreported(fs::FileId file);
@@ -23,22 +29,22 @@ class HandlePool : Immovable {
   Task<> report(fs::FileId file);
 
   /// For a handle from take().
-  void release(fs::Handle handle);
+  void release_at(fs::GroupIndex home, fs::Handle handle);
   /// For any handle.
   Task<> release(fs::FileId file, fs::Handle handle);
 
-  /// Sends the batch now, so that a removal that follows finds the file closed.
+  /// Sends the batches now, so that a removal that follows finds the file closed.
   void flush();
 
  private:
-  Task<> send(fs::Release::Request request);
+  Task<> send(fs::GroupIndex home, fs::Release::Request request);
 
-  fs::GroupConnection& tree_;
+  const Homes homes_;
   fs::Handle last_ = 0;
   /// With the binding in which each was opened. Any later one has reclaimed it.
   std::map<std::pair<fs::FileId, fs::Handle>, uint64_t> unreported_;
   fs::PerFileLocks reporting_;
-  fs::Release::Request batch_;
+  std::map<fs::GroupIndex, fs::Release::Request> batches_;
   Timer timer_;
   Scope releases_;
 };

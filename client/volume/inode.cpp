@@ -97,8 +97,9 @@ void InodeTable::unname(Inode& inode) {
   inode.name_.clear();
 }
 
-void InodeTable::expire_all() {
+void InodeTable::expire_all(fs::GroupIndex home) {
   for (const auto& entry : by_id_) {
+    if (fs::home_of(entry.first) != home) continue;
     const InodeRef inode = entry.second.lock();
     inode->attributes_.change = 0;
     inode->expire();

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "client/volume/unsynced.h"
-#include "fs/protocol/types.h"
+#include "fs/protocol/home.h"
 #include "net/loop/loop.h"
 
 namespace rdmafs::client {
@@ -101,8 +101,8 @@ class InodeTable : Immovable {
   void set_name(Inode& inode, FileId parent, std::string_view name);
   void forget_name(FileId parent, std::string_view name);
 
-  /// Call after a restart or a failover of the brick, at which change counters jump.
-  void expire_all();
+  /// Call after a restart or a failover of a home, at which its change counters jump.
+  void expire_all(fs::GroupIndex home);
 
   /// Counts the inodes that have gone after this client had changed them. A reply from before such
   /// a change could make the inode anew, as it no longer is.

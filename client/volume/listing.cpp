@@ -26,10 +26,11 @@ Task<Result<>> Listing::fetch() {
   }
   const uint32_t edits = directory_->edits;
   const fs::ListNames::Request request{directory_->id(), *next_, delegations.are_wanted()};
-  const Delegations::Ticket ticket = delegations.ticket();
-  const uint64_t asked_in = context_.tree.binding();
-  const auto reply = co_await context_.tree.call<fs::ListNames>(request);
-  const bool position_lost = request.position != 0 && binding_ != context_.tree.binding();
+  const Delegations::Ticket ticket = delegations.ticket(directory_->id());
+  fs::GroupConnection& home = context_.home(directory_->id());
+  const uint64_t asked_in = home.binding();
+  const auto reply = co_await home.call<fs::ListNames>(request);
+  const bool position_lost = request.position != 0 && binding_ != home.binding();
   binding_ = asked_in;  // The reply may be from a binding that has ended since.
   if (position_lost) {
     for (const Entry& entry : entries_) known_.insert(entry.name);
@@ -57,7 +58,7 @@ bool Listing::take_delegated(const Delegation& directory) {
   auto known = directory.learnt ? directory.learnt->listing() : std::nullopt;
   if (!known) return false;
   const auto is_lost = [this](const Entry& entry) {
-    return context_.delegations.trusted(entry.id) == nullptr;
+    return !is_junction(entry) && context_.delegations.trusted(entry.id) == nullptr;
   };
   if (std::ranges::count_if(*known, is_lost) > 1 + std::ssize(*known) / 32) return false;
   entries_ = std::move(*known);
@@ -83,7 +84,7 @@ Result<> Listing::take_batch(std::string_view bytes, Delegations::Ticket ticket)
     entries_.push_back(
         {std::move(entry.name), entry.attributes.id, entry.attributes.mode & S_IFMT});
     batch_.push_back(entry.attributes);
-    if (entry.delegated)
+    if (entry.delegated && !is_junction(entries_.back()))
       context_.delegations.accept(ticket, context_.inodes.intern(entry.attributes, batch_time_));
   }
   return {};
@@ -108,7 +109,8 @@ std::optional<Listing::FreshEntry> Listing::fresh_entry(size_t index) {
     }
   }
   const size_t first = entries_.size() - batch_.size();
-  if (index < first || entries_[index].id == FileId::kNone || !batch_is_fresh())
+  if (index < first || entries_[index].id == FileId::kNone || is_junction(entries_[index]) ||
+      !batch_is_fresh())
     return std::nullopt;
   InodeRef inode = context_.inodes.intern(batch_[index - first], batch_time_);
   context_.inodes.set_name(*inode, directory_->id(), entries_[index].name);

@@ -46,6 +46,10 @@ class Listing : Immovable {
   Result<> take_batch(std::string_view bytes, Delegations::Ticket ticket);
   void keep_if_whole();
   [[nodiscard]] bool batch_is_fresh() const;
+  /// The attributes that come with such an entry are not those of the subvolume.
+  [[nodiscard]] bool is_junction(const Entry& entry) const {
+    return fs::crosses_homes(directory_->id(), entry.id);
+  }
 
   const Context& context_;
   const InodeRef directory_;

@@ -107,19 +107,20 @@ Task<Result<fs::Lock::Reply>> Locks::ask_once(Locked& state, FileRef file,
   co_await guard.wait();
 
   const fs::LockSet before = lock.mode == LockMode::kShared ? state.held : fs::LockSet();
-  const uint64_t binding = context_.tree.binding();
+  fs::GroupConnection& home = context_.home(request.file);
+  const uint64_t binding = home.binding();
   if (!testing) weaken(state.held, lock);
   const fs::GroupConnection::Allowed allowed = [&] {
     return lock.mode == LockMode::kUnlocked || file->cursor.fence == file->writer->cursor().fence;
   };
-  auto reply = co_await context_.tree.call<fs::Lock>(request, allowed);
+  auto reply = co_await home.call<fs::Lock>(request, allowed);
   if (testing) co_return reply;
   if (reply && !reply->too_early && !reply->conflict) {
     state.held.apply({.lock = lock});
     state.owners[{lock.family, lock.owner}] = file->handle;
   } else if (lock.mode == LockMode::kShared && state.held != before) {
     // The owner still counts on its exclusive lock, which a new term was not asked to keep.
-    if (binding == context_.tree.binding()) {
+    if (binding == home.binding()) {
       state.held = before;
     } else {
       rare<"a lock is lost while it is being downgraded">();
@@ -171,10 +172,10 @@ void Locks::list_held(std::vector<fs::Reclaim::Item>& items) const {
   }
 }
 
-void Locks::lose_all() {
+void Locks::lose_all(fs::GroupIndex home) {
   size_t lost = 0;
   for (const auto& entry : files_) {
-    if (std::exchange(entry.second->held, {}).empty()) continue;
+    if (fs::home_of(entry.first) != home || std::exchange(entry.second->held, {}).empty()) continue;
     entry.second->writer->raise_fence();
     ++lost;
   }

@@ -37,9 +37,9 @@ class Locks : Immovable {
   /// Adds the locks that are held, which must be reclaimed after a restart or a failover.
   void list_held(std::vector<fs::Reclaim::Item>& items) const;
 
-  /// Call when the brick has refused to give the locks back. Writes through the openings of those
+  /// Call when a home has refused to give the locks back. Writes through the openings of those
   /// files fail from now on.
-  void lose_all();
+  void lose_all(fs::GroupIndex home);
 
  private:
   using Owner = std::pair<fs::LockFamily, uint64_t>;

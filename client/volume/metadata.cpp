@@ -19,8 +19,8 @@ Task<Result<>> Metadata::refresh(InodeRef inode) {
 
 Task<Result<>> Metadata::reload(InodeRef inode) {
   const fs::GetAttributes::Request request{inode->id(), context_.delegations.are_wanted()};
-  const Delegations::Ticket ticket = context_.delegations.ticket();
-  const auto attributes = co_await context_.tree.call<fs::GetAttributes>(request);
+  const Delegations::Ticket ticket = context_.delegations.ticket(inode->id());
+  const auto attributes = co_await context_.home(inode->id()).call<fs::GetAttributes>(request);
   if (!attributes) co_return propagate(attributes);
   inode->update(*attributes, context_.loop.now());
   inode->revalidate();
@@ -54,7 +54,7 @@ Task<Result<Buffer>> Metadata::read_value(InodeRef inode, std::string key,
   if (const auto* known = held != nullptr && held->learnt ? held->learnt->find_value(key) : nullptr)
     co_return *known;
   const Delegations::Stamp stamp = delegations.stamp(*inode);
-  const auto reply = co_await context_.tree.call<Rpc>(std::move(request));
+  const auto reply = co_await context_.home(inode->id()).call<Rpc>(std::move(request));
   auto value = reply ? Result<Buffer>(reply->payload) : propagate(reply);
   if (Delegation* still = delegations.unchanged(*inode, stamp))
     delegations.learnt(*still).learn_value(key, value);
@@ -101,7 +101,7 @@ Task<Result<>> Metadata::set_xattr(InodeRef inode, std::string name, Buffer valu
 }
 
 Task<Result<fs::GetSpace::Reply>> Metadata::space(FileId file) {
-  return context_.tree.call<fs::GetSpace>({.file = file});
+  return context_.home(file).call<fs::GetSpace>({.file = file});
 }
 
 }  // namespace rdmafs::client

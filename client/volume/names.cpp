@@ -4,6 +4,7 @@
 
 #include "client/volume/listing.h"
 #include "net/base/rare.h"
+#include "net/base/text.h"
 
 namespace rdmafs::client {
 namespace {
@@ -21,13 +22,37 @@ bool too_long(const std::string& name) { return name.size() > NAME_MAX; }
 
 }  // namespace
 
+Task<Result<InodeRef>> Names::fetch(FileId directory) {
+  Delegations& delegations = context_.delegations;
+  const auto held = co_await delegations.confirm(directory);
+  if (held != nullptr) co_return held->inode;
+  const fs::GetAttributes::Request request{directory, delegations.are_wanted()};
+  const Delegations::Ticket ticket = delegations.ticket(directory);
+  const auto found = co_await context_.home(directory).call<fs::GetAttributes>(request);
+  if (!found) co_return propagate(found);
+  InodeRef inode = context_.inodes.intern(*found, context_.loop.now());
+  if (found->delegated) delegations.accept(ticket, inode);
+  co_return inode;
+}
+
+Task<Result<InodeRef>> Names::cross(InodeRef parent, std::string name, FileId junction) {
+  const uint32_t edits = parent->edits;
+  auto root = co_await fetch(junction);
+  if (root && parent->edits == edits) context_.inodes.set_name(**root, parent->id(), name);
+  if (root.code() == ESTALE && std::exchange(last_broken_junction_, junction) != junction) {
+    context_.loop.log().warn("the subvolume '{}' has no directory in group {}; run `rdmafs fsck`",
+                             printable(name), fs::home_of(junction));
+  }
+  co_return root;
+}
+
 Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle handle) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
   Delegations& delegations = context_.delegations;
   const fs::Lookup::Request request{{parent->id(), name}, handle, delegations.are_wanted()};
-  const Delegations::Ticket ticket = delegations.ticket();
+  const Delegations::Ticket ticket = delegations.ticket(parent->id());
   const Delegations::Stamp stamp = delegations.stamp(*parent);
-  const auto found = co_await context_.tree.call<fs::Lookup>(request);
+  const auto found = co_await context_.home(parent->id()).call<fs::Lookup>(request);
   Delegation* directory = delegations.unchanged(*parent, stamp);
   if (directory != nullptr && (found || found.code() == ENOENT))
     delegations.learnt(*directory).learn(name, found ? found->id : FileId::kNone);
@@ -35,6 +60,8 @@ Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle 
     context_.inodes.forget_name(parent->id(), name);
     co_return propagate(found);
   }
+  if (fs::crosses_homes(parent->id(), found->id))
+    co_return co_await cross(std::move(parent), std::move(name), found->id);
   InodeRef inode = context_.inodes.intern(*found, context_.loop.now());
   context_.inodes.set_name(*inode, parent->id(), name);
   if (found->delegated) delegations.accept(ticket, inode);
@@ -57,8 +84,10 @@ Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
   const auto directory = co_await context_.delegations.confirm(parent->id());
   Learnt* learnt = directory != nullptr ? &context_.delegations.learnt(*directory) : nullptr;
-  if (learnt != nullptr && !learnt->find(name) &&
-      is_worth_listing(parent->attributes(), learnt->count_miss())) {
+  const auto id = learnt != nullptr ? learnt->find(name) : std::nullopt;
+  if (id && fs::crosses_homes(parent->id(), *id))
+    co_return co_await cross(std::move(parent), std::move(name), *id);
+  if (learnt != nullptr && !id && is_worth_listing(parent->attributes(), learnt->count_miss())) {
     Listing listing(context_, parent);
     [[maybe_unused]] const auto listed = co_await listing.reach(SIZE_MAX);
   }
@@ -68,14 +97,16 @@ Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
 
 Task<Result<InodeRef>> Names::lookup_and_hold(InodeRef parent, std::string name) {
   const fs::Handle handle = context_.handles.take();
+  const fs::GroupIndex home = fs::home_of(parent->id());
   auto inode = co_await ask(std::move(parent), std::move(name), handle);
-  if (inode) context_.background.spawn(release_later(handle));
+  // A junction is held even if its subvolume is not found.
+  if (inode || inode.code() == ESTALE) context_.background.spawn(release_later(home, handle));
   co_return inode;
 }
 
-Task<> Names::release_later(fs::Handle handle) {
+Task<> Names::release_later(fs::GroupIndex home, fs::Handle handle) {
   co_await sleep_for(context_.loop, 1s);
-  context_.handles.release(handle);
+  context_.handles.release_at(home, handle);
 }
 
 Task<Result<InodeRef>> Names::last_seen(InodeRef parent, std::string name) {
@@ -83,18 +114,19 @@ Task<Result<InodeRef>> Names::last_seen(InodeRef parent, std::string name) {
   co_return co_await lookup(std::move(parent), std::move(name));
 }
 
-Task<Result<FileId>> Names::take_id() {
-  RangeLock::Guard guard(asking_for_ids_);
+Task<Result<FileId>> Names::take_id(fs::GroupIndex home) {
+  Ids& ids = ids_.try_emplace(home, context_.loop).first->second;
+  RangeLock::Guard guard(ids.asking);
   co_await guard.wait();
-  if (ids_.count == 0) {
+  if (ids.left.count == 0) {
     const fs::GrantIds::Request request;
-    const auto granted = co_await context_.tree.call<fs::GrantIds>(request);
+    const auto granted = co_await context_.volume.home(home).call<fs::GrantIds>(request);
     if (!granted) co_return propagate(granted);
     if (granted->count == 0) co_return malformed();
-    ids_ = *granted;
+    ids.left = *granted;
   }
-  --ids_.count;
-  co_return FileId{ids_.first++};
+  --ids.left.count;
+  co_return FileId{ids.left.first++};
 }
 
 Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile file,
@@ -102,6 +134,8 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
   if (too_long(name)) co_return fail(ENAMETOOLONG);
   Delegations& delegations = context_.delegations;
   OwnChange editing(delegations, parent);
+  const fs::GroupIndex home = fs::home_of(parent->id());
+  fs::GroupConnection& group = context_.volume.home(home);
   fs::Create::Request request{.name = {parent->id(), name},
                               .mode = file.mode,
                               .umask = file.umask,
@@ -112,19 +146,19 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
                               .payload = Buffer::copy_of(file.link_target),
                               .wants_delegation = delegations.are_wanted()};
   while (true) {
-    const auto id = co_await take_id();
+    const auto id = co_await take_id(home);
     if (!id) co_return propagate(id);
     request.file = *id;
-    const auto sent_under =
-        context_.tree.is_up() ? std::optional(context_.tree.verifier()) : std::nullopt;
-    const Delegations::Ticket ticket = delegations.ticket();
-    const auto made = co_await context_.tree.call<fs::Create>(request);
+    const auto sent_under = group.is_up() ? std::optional(group.verifier()) : std::nullopt;
+    const Delegations::Ticket ticket = delegations.ticket(*id);
+    const auto made = co_await group.call<fs::Create>(request);
     // A power cut can keep the name and take its id. After another restart, the brick cannot tell.
-    if (made.code() == EEXIST && sent_under && sent_under != context_.tree.verifier())
+    if (made.code() == EEXIST && sent_under && sent_under != group.verifier())
       co_return fs::fail_in_doubt();
     if (made.is(fs::kIdTaken)) {
       rare<"a new file's id is taken">();
-      ids_ = {};  // The rest of the range may be taken too, by files copied into the brick.
+      // The rest of the range may be taken too, by files copied into the brick.
+      ids_.at(home).left = {};
       continue;
     }
     if (!made) co_return propagate(made);
@@ -142,11 +176,12 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
 
 Task<Result<>> Names::link(InodeRef file, InodeRef parent, std::string name) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
+  if (fs::crosses_homes(parent->id(), file->id())) co_return fail(EXDEV);
   OwnChange editing(context_.delegations, parent);
   OwnChange linking(context_.delegations, file);
   co_await writers_.drain(file->id());
   const fs::HardLink::Request request{file->id(), {parent->id(), name}};
-  const auto linked = co_await context_.tree.call<fs::HardLink>(request);
+  const auto linked = co_await context_.home(parent->id()).call<fs::HardLink>(request);
   if (!linked) co_return propagate(linked);
   note_edited(*parent, linked->parent);
   file->update_after_own_change(linked->file);
@@ -175,13 +210,19 @@ void Names::note_unlinked(const fs::Attributes& left) {
 Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) {
   const auto file = co_await last_seen(parent, name);
   if (!file) co_return propagate(file);
+  if (fs::crosses_homes(parent->id(), (*file)->id())) {
+    // It would take a step in each of two groups, and so could not be atomic.
+    context_.loop.log().warn("'{}' is a subvolume; use `rdmafs subvolume remove`", printable(name));
+    context_.inodes.forget_name(parent->id(), name);
+    co_return fail(directory ? EBUSY : EISDIR);
+  }
   OwnChange editing(context_.delegations, parent);
   OwnChange unlinking(context_.delegations, *file);
   co_await context_.handles.report((*file)->id());
   context_.handles.flush();
   const fs::Remove::Request request{
       {parent->id(), name}, (*file)->id(), directory, (*file)->attributes().links};
-  const auto removed = co_await context_.tree.call<fs::Remove>(request);
+  const auto removed = co_await context_.home(parent->id()).call<fs::Remove>(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!removed) co_return propagate(removed);
   note_edited(*parent, removed->parent);
@@ -194,6 +235,7 @@ Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) 
 Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_parent,
                              std::string new_name, fs::Rename::Mode mode) {
   if (too_long(new_name)) co_return fail(ENAMETOOLONG);
+  if (fs::home_of(parent->id()) != fs::home_of(new_parent->id())) co_return fail(EXDEV);
   const auto file = co_await last_seen(parent, name);
   if (!file) co_return propagate(file);
   Delegations& delegations = context_.delegations;
@@ -214,7 +256,7 @@ Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_par
   fs::Rename::Request request{
       {parent->id(), name}, {new_parent->id(), new_name}, (*file)->id(), mode};
   if (replaced) request.replaced = replaced->id();
-  const auto renamed = co_await context_.tree.call<fs::Rename>(request);
+  const auto renamed = co_await context_.home(parent->id()).call<fs::Rename>(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!renamed) co_return propagate(renamed);
   note_renamed(*parent, *new_parent, **file, request, *renamed);
@@ -234,10 +276,10 @@ void Names::note_renamed(Inode& parent, Inode& new_parent, Inode& file,
                          const fs::Rename::Request& request, const fs::Rename::Reply& reply) {
   note_edited(parent, reply.from_parent);
   if (&new_parent != &parent) note_edited(new_parent, reply.to_parent);
-  file.update_after_own_change(reply.file);
+  if (!fs::crosses_homes(parent.id(), file.id())) file.update_after_own_change(reply.file);
   context_.inodes.set_name(file, new_parent.id(), request.to.text);
   if (!reply.other) return;
-  note_unlinked(*reply.other);
+  if (!fs::crosses_homes(parent.id(), reply.other->id)) note_unlinked(*reply.other);
   const InodeRef other = context_.inodes.find(reply.other->id);
   if (other && request.mode == fs::Rename::Mode::kExchange)
     context_.inodes.set_name(*other, parent.id(), request.from.text);

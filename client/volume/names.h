@@ -22,8 +22,10 @@ struct NewFile {
 /// answer, and keeps the inodes and the delegations up to date from the reply.
 class Names : Immovable {
  public:
-  Names(const Context& context, Writers& writers)
-      : context_(context), writers_(writers), asking_for_ids_(context.loop) {}
+  Names(const Context& context, Writers& writers) : context_(context), writers_(writers) {}
+
+  /// For a directory that no lookup describes: the volume's top, or a junction's subvolume.
+  Task<Result<InodeRef>> fetch(FileId directory);
 
   Task<Result<InodeRef>> lookup(InodeRef parent, std::string name);
 
@@ -43,11 +45,20 @@ class Names : Immovable {
                         std::string new_name, fs::Rename::Mode mode);
 
  private:
+  /// What a home has granted for new files.
+  struct Ids {
+    explicit Ids(Loop& loop) : asking(loop) {}
+
+    fs::GrantIds::Reply left;
+    RangeLock asking;
+  };
+
   Task<Result<InodeRef>> ask(InodeRef parent, std::string name, fs::Handle handle);
+  Task<Result<InodeRef>> cross(InodeRef parent, std::string name, FileId junction);
   std::optional<Result<InodeRef>> find_delegated(const Inode& parent, const std::string& name);
   Task<Result<InodeRef>> last_seen(InodeRef parent, std::string name);
-  Task<> release_later(fs::Handle handle);
-  Task<Result<FileId>> take_id();
+  Task<> release_later(fs::GroupIndex home, fs::Handle handle);
+  Task<Result<FileId>> take_id(fs::GroupIndex home);
   void note_edited(Inode& directory, const fs::Attributes& now);
   void note_renamed(Inode& parent, Inode& new_parent, Inode& file,
                     const fs::Rename::Request& request, const fs::Rename::Reply& reply);
@@ -55,8 +66,9 @@ class Names : Immovable {
 
   const Context& context_;
   Writers& writers_;
-  fs::GrantIds::Reply ids_;
-  RangeLock asking_for_ids_;
+  std::map<fs::GroupIndex, Ids> ids_;
+  /// So that the log names it once.
+  FileId last_broken_junction_{};
 };
 
 }  // namespace rdmafs::client

@@ -13,6 +13,10 @@ Task<bool> drained(Writers& writers) {
   co_return true;
 }
 
+Homes homes_of(fs::VolumeConnection& bricks) {
+  return std::bind_front(&fs::VolumeConnection::home, &bricks);
+}
+
 }  // namespace
 
 Volume::Volume(Loop& loop, const fs::Network& network, Config config)
@@ -21,14 +25,13 @@ Volume::Volume(Loop& loop, const fs::Network& network, Config config)
       bricks_(loop, network,
               {.volume = config_.address.name,
                .settings = config_.settings,
-               .restore = [this] { return restore(); },
-               .notice = [this](const Frame& frame) { handle_notice(frame); },
+               .restore = [this](fs::GroupIndex home) { return restore(home); },
+               .notice = std::bind_front(&Volume::handle_notice, this),
                .redefined = [this] { take_options(); }}),
-      handles_(loop, bricks_.tree()),
-      delegations_(loop, bricks_.options(), bricks_.tree(), inodes_, handles_,
+      handles_(loop, homes_of(bricks_)),
+      delegations_(loop, bricks_.options(), homes_of(bricks_), inodes_, handles_,
                    config_.max_delegated),
-      context_{loop,    bricks_.options(), bricks_,      bricks_.tree(),
-               inodes_, handles_,          delegations_, background_},
+      context_{loop, bricks_.options(), bricks_, inodes_, handles_, delegations_, background_},
       writers_(context_),
       names_(context_, writers_),
       metadata_(context_, writers_),
@@ -46,12 +49,14 @@ Task<Result<>> Volume::connect() {
   auto search = find_top();
   auto found = co_await within(context_.loop, kFirstAnswerLimit, std::move(search));
   if (found) co_return std::move(*found);
-  const fs::GroupConnection& tree = bricks_.tree();
-  if (!tree.is_up())
-    co_return fail(EHOSTDOWN, "the volume's first group is away: {}", tree.trouble());
+  const fs::GroupConnection& first = bricks_.first_group();
+  if (!first.is_up())
+    co_return fail(EHOSTDOWN, "the volume's first group is away: {}", first.trouble());
+  if (const auto away = config_.address.subdirectory.empty() ? std::nullopt : absence())
+    co_return fail(EHOSTDOWN, "a group that may hold the directory is away: {}", *away);
   co_return fail(ETIMEDOUT,
                  "the brick at {} let us in but serves nothing; check its disk and its log",
-                 tree.server()->member().address.text());
+                 first.server()->member().address.text());
 }
 
 void Volume::take_options() {
@@ -59,9 +64,9 @@ void Volume::take_options() {
   if (changed_) changed_();
 }
 
-void Volume::handle_notice(const Frame& frame) {
+void Volume::handle_notice(fs::GroupIndex group, const Frame& frame) {
   locks_.handle_notice(frame);
-  delegations_.handle_notice(frame);
+  delegations_.handle_notice(group, frame);
 }
 
 std::vector<Volume::BrickStatus> Volume::status() const {
@@ -76,12 +81,9 @@ std::vector<Volume::BrickStatus> Volume::status() const {
 }
 
 Task<Result<>> Volume::find_top() {
-  const fs::GetAttributes::Request request{FileId::kRoot, delegations_.are_wanted()};
-  const Delegations::Ticket ticket = delegations_.ticket();
-  const auto root = co_await bricks_.tree().call<fs::GetAttributes>(request);
+  const auto root = co_await names_.fetch(FileId::kRoot);
   if (!root) co_return propagate(root, "cannot read the volume's top directory");
-  InodeRef top = inodes_.intern(*root, context_.loop.now());
-  if (root->delegated) delegations_.accept(ticket, top);
+  InodeRef top = *root;
   for (const std::string& name : config_.address.subdirectory) {
     auto next = co_await names_.lookup(top, name);
     if (next && !S_ISDIR((*next)->attributes().mode)) next = fail(ENOTDIR);
@@ -96,30 +98,32 @@ Task<Result<>> Volume::find_top() {
   co_return {};
 }
 
-Task<uint64_t> Volume::restore() {
-  delegations_.follow_binding();
-  inodes_.expire_all();
-  const auto kept = co_await reclaim();
+Task<uint64_t> Volume::restore(fs::GroupIndex home) {
+  delegations_.follow_binding(home);
+  inodes_.expire_all(home);
+  const auto kept = co_await reclaim(home);
   if (kept.code() != ENOLCK) co_return kept ? kept->reply_cache_id : 0;
-  locks_.lose_all();
-  const auto without_locks = co_await reclaim();
+  locks_.lose_all(home);
+  const auto without_locks = co_await reclaim(home);
   co_return without_locks ? without_locks->reply_cache_id : 0;
 }
 
 // If the term ends meanwhile, so does this work, and restore() will run anew.
-Task<Result<fs::Reclaim::Reply>> Volume::reclaim() {
+Task<Result<fs::Reclaim::Reply>> Volume::reclaim(fs::GroupIndex home) {
+  fs::GroupConnection& group = bricks_.home(home);
   std::vector<fs::Reclaim::Item> items;
   locks_.list_held(items);
   files_.list_held(items);
+  std::erase_if(items, [home](const auto& item) { return fs::home_of(item.file) != home; });
   std::span rest(items);
   while (true) {
     const auto batch = rest.first(std::min(rest.size(), fs::Reclaim::kMaxItems));
     rest = rest.subspan(batch.size());
     const std::string encoded = encode(std::vector(batch.begin(), batch.end()));
     const fs::Reclaim::Request request{rest.empty(), Buffer::copy_of(encoded)};
-    const uint64_t binding = bricks_.tree().binding();
-    auto reply = co_await bricks_.tree().call_once<fs::Reclaim>(request);
-    if (binding != bricks_.tree().binding()) co_return fail(kMayHaveRun);
+    const uint64_t binding = group.binding();
+    auto reply = co_await group.call_once<fs::Reclaim>(request);
+    if (binding != group.binding()) co_return fail(kMayHaveRun);
     if (!reply || rest.empty()) co_return reply;
   }
 }

@@ -50,9 +50,9 @@ class Volume : Immovable {
   Delegations& delegations() { return delegations_; }
 
   /// Memory for data that is to be written, which may then travel without a copy.
-  Buffer allocate(size_t size) { return bricks_.tree().allocate(size); }
+  Buffer allocate(size_t size) { return bricks_.first_group().allocate(size); }
   /// What a stream must have in flight to fill the RDMA links to one brick, or 0.
-  [[nodiscard]] uint64_t window_bytes() { return bricks_.tree().window_bytes(); }
+  [[nodiscard]] uint64_t window_bytes() { return bricks_.first_group().window_bytes(); }
 
   [[nodiscard]] const std::string& name() const { return config_.address.name; }
   [[nodiscard]] const InodeRef& top() const { return top_; }
@@ -67,9 +67,9 @@ class Volume : Immovable {
  private:
   Task<Result<>> find_top();
   void take_options();
-  void handle_notice(const Frame& frame);
-  Task<uint64_t> restore();
-  Task<Result<fs::Reclaim::Reply>> reclaim();
+  void handle_notice(fs::GroupIndex group, const Frame& frame);
+  Task<uint64_t> restore(fs::GroupIndex home);
+  Task<Result<fs::Reclaim::Reply>> reclaim(fs::GroupIndex home);
 
   const Config config_;
   std::function<void()> changed_;

@@ -79,10 +79,11 @@ Task<Result<>> Writer::write_behind(Cursor cursor, uint64_t offset, Buffer data,
 bool Writer::has_room() const {
   constexpr size_t kNextRequestBytes = kMaxPayloadBytes + 4096;
   if (ordering_.empty()) return true;  // Files that wait for a brick must not hold up the rest.
+  fs::GroupConnection& lender = context_.volume.first_group();  // See Volume::allocate().
   const size_t bytes = writers_.held_bytes_ + writers_.sent_bytes_;
-  if (bytes >= Writers::kMaxBytes && bytes >= context_.tree.window_bytes()) return false;
+  if (bytes >= Writers::kMaxBytes && bytes >= lender.window_bytes()) return false;
   return !sending_large_ || extent_ || writers_.sent_bytes_ == 0 ||
-         context_.tree.can_lend(kNextRequestBytes);
+         lender.can_lend(kNextRequestBytes);
 }
 
 // One write is never split between two requests, so that it lands whole or not at all.
@@ -175,11 +176,11 @@ Task<Result<>> Writer::sync(Cursor* cursor, bool data_only) {
   co_await drain();
   const uint64_t covered = changes_done_;
   const fs::Sync::Request request{inode_->id(), data_only};
-  const auto synced = co_await context_.tree.call<fs::Sync>(request);
+  const auto synced = co_await data_.home().call<fs::Sync>(request);
   if (!synced) {
     note_failure(synced.error());
   } else {
-    note_verifier({0, synced->verifier});
+    note_verifier({fs::home_of(request.file), synced->verifier});
     for (const fs::GroupVerifier& object : synced->objects) note_verifier(object);
   }
   if (covered == changes_done_) inode_->unsynced.clear();
@@ -205,7 +206,7 @@ void Writer::note_outcome(const Result<fs::Changed>& changed, bool empties) {
       note_verifier(now);
       inode_->unsynced.add(now);
     };
-    note_write({0, changed->verifier});
+    note_write({fs::home_of(inode_->id()), changed->verifier});
     std::ranges::for_each(changed->objects, note_write);
     if (empties) writers_.forget(inode_->id());
     ++changes_done_;
@@ -271,7 +272,8 @@ void Writers::keep_unreported(FileId id, int code) {
 }
 
 void Writers::note_names_changed(Inode& directory) {
-  const fs::GroupVerifier now{0, context_.tree.verifier()};
+  const fs::GroupVerifier now{fs::home_of(directory.id()),
+                              context_.home(directory.id()).verifier()};
   if (directory.unsynced.drop_lost(now)) keep_unreported(directory.id(), EIO);
   directory.unsynced.add(now);
   if (const auto writer = find(directory.id())) ++writer->changes_done_;

@@ -120,7 +120,7 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
     if constexpr (std::is_same_v<Rpc, fs::Write>) {
       return data_.write(std::move(request), std::move(allowed));
     } else {
-      return context_.tree.call<Rpc>(std::move(request), std::move(allowed));
+      return data_.home().call<Rpc>(std::move(request), std::move(allowed));
     }
   }
 

@@ -166,6 +166,14 @@ MemberStatus Brick::member_status() const {
   return {service_ ? Role::kPrimary : Role::kWaiting, 0, {directory().id()}, true, {}, trouble_};
 }
 
+std::vector<Subvolume> Brick::subvolumes() const {
+  std::vector<Subvolume> all = store_->subvolumes.accounts().list();
+  std::erase_if(all, [&](const Subvolume& one) { return directory().is_junction(one.root); });
+  if (directory().group() == 0) return all;
+  for (Subvolume& one : all) one.path = service_ ? service_->junction_path(one.root) : "";
+  return all;
+}
+
 // ---- Sessions
 
 Result<std::string> Brick::greet(const Join& join) {

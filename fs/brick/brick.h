@@ -47,10 +47,9 @@ class Brick final : public Service {
   /// The brick's own options, overridden by the volume's.
   [[nodiscard]] const Options& options() const { return options_; }
   [[nodiscard]] MemberStatus member_status() const;
-  /// As this copy has counted them.
-  [[nodiscard]] std::vector<Subvolume> subvolumes() const {
-    return store_->subvolumes.accounts().list();
-  }
+  /// Those whose home is this group, as this copy has counted them. Outside group 0, only the
+  /// serving brick knows their paths.
+  [[nodiscard]] std::vector<Subvolume> subvolumes() const;
   /// See Maintenance::space().
   [[nodiscard]] const std::optional<GetSpace::Reply>& space() const { return maintenance_.space(); }
   /// Whether it is the primary of a group with mirrors, and may answer reads now.

@@ -18,6 +18,7 @@ FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replicat
                          const ClientRegistry::Known& known_clients)
     : maintenance_(parts.maintenance),
       network_(parts.network),
+      watch_outside_(parts.watch_outside),
       redefined_(parts.redefined),
       term_(term),
       store_(parts.loop, parts.store, std::move(replication)),
@@ -29,26 +30,40 @@ FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replicat
       object_locks_(parts.loop),
       redefining_(parts.loop),
       background_(parts.loop) {
-  follow_definition();
+  if (parts.store.directory->group() == 0 || parts.store.subvolumes.are_in_use()) act_as_home();
   background_.spawn(hold_grace(parts.lease));
-  const BrickDirectory& directory = *parts.store.directory;
-  if (!store_.is_replicated() && directory.definition()->group_of(directory.id()) == 0)
-    delegator_.watch(parts.watch_outside);
+}
+
+void FileService::act_as_home() {
+  if (std::exchange(is_home_, true)) return;
+  follow_definition();
+  if (!store_.is_replicated()) delegator_.watch(watch_outside_);
 }
 
 void FileService::follow_definition() {
   if (coordinator_) return coordinator_->follow_definition();
-  const BrickDirectory& directory = *store_.local().directory;
-  const auto definition = directory.definition();
-  if (!closed_ && definition->group_of(directory.id()) == 0 && definition->bricks().size() > 1) {
+  if (is_home_ && !closed_ && store_.local().directory->definition()->bricks().size() > 1)
     coordinator_.emplace(store_, network_, collector_.deleting());
-  }
 }
 
 Stripes* FileService::stripes_for(FileId file) {
   if (is_object(file) || !store_.local().directory->is_striped()) return nullptr;
+  act_as_home();
   if (!coordinator_) follow_definition();
   return coordinator_ ? &coordinator_->stripes() : nullptr;
+}
+
+std::string FileService::junction_path(FileId root) const {
+  const bool is_known = coordinator_ && coordinator_->junction_paths().contains(root);
+  return is_known ? coordinator_->junction_paths().at(root) : "";
+}
+
+Result<> FileService::check_may_enter(const Peer& peer, FileId directory) const {
+  if (peer.level() >= 2 || !store_.local().directory->is_junction(directory)) return {};
+  return fail(EPROTONOSUPPORT,
+              "that directory is a subvolume in group {}, which this client is too old to use; "
+              "upgrade rdmafs on this host",
+              home_of(directory));
 }
 
 Task<> FileService::recall_delegations() {
@@ -193,6 +208,10 @@ Task<Result<Described>> FileService::handle(Lookup, const Caller& caller, Lookup
 
 Task<Result<Create::Reply>> FileService::handle(Create, const Caller& caller,
                                                 Create::Request request) {
+  const BrickDirectory& directory = *store_.local().directory;
+  if (directory.is_junction(request.file) &&
+      home_of(request.file) >= directory.definition()->groups.size())
+    co_return fail(kIdTaken);
   if (auto opened = handles_.open(caller.peer, request.handle, request.file); !opened) {
     co_return opened.code() == ESTALE ? fail(kIdTaken) : propagate(opened);
   }
@@ -307,22 +326,19 @@ Task<Result<Prepare::Reply>> FileService::handle(Prepare, const Caller& /*caller
                             : store_.read(GetLayout::Request{request.file});
 }
 
-// The file's own change stands, whatever becomes of this.
-Task<> FileService::charge_objects(FileId file) {
+Task<Result<>> FileService::charge_objects(FileId file) {
   Stripes* stripes = stripes_for(file);
-  if (stripes == nullptr) co_return;
-  [[maybe_unused]] const auto charged = co_await stripes->layouts().charge(file);
+  if (stripes == nullptr) co_return {};
+  co_return co_await stripes->layouts().charge(file);
 }
 
 Task<Result<Empty>> FileService::handle(ChargeFile, const Caller& /*caller*/,
                                         ChargeFile::Request request) {
-  Stripes* stripes = stripes_for(request.file);
-  if (stripes == nullptr) co_return Empty{};
-  const auto charged = co_await stripes->layouts().charge(request.file);
+  const auto charged = co_await charge_objects(request.file);
   co_return as_reply(charged);
 }
 
-// Each object has a lock, so that a request which group 0 has given up on cannot overtake a
+// Each object has a lock, so that a request which the home has given up on cannot overtake a
 // removal.
 Task<Result<Changed>> FileService::handle(ShapeObject, const Caller& /*caller*/,
                                           ShapeObject::Request request) {

@@ -69,6 +69,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     }
   }
   void handle_notice(Peer& peer, const Frame& frame) { delegator_.handle_notice(peer, frame); }
+  /// See Coordinator::junction_paths(). Empty if it is not known.
+  [[nodiscard]] std::string junction_path(FileId root) const;
   /// Call after each request.
   void note_served() { maintenance_.nudge(); }
   /// Frees all that a client held.
@@ -92,7 +94,12 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     const Rpc rpc{};
     FileId removed = FileId::kNone;
     if constexpr (std::is_same_v<Rpc, Remove>) removed = request.expected;
-    Delegator::Change change(delegator_, &caller.peer, foreseen_items(request), removed);
+    const DirtyItems items = foreseen_items(request);
+    for (const DirtyItem& item : items) {
+      if (auto allowed = check_may_enter(caller.peer, item.file); !allowed)
+        co_return propagate(allowed);
+    }
+    Delegator::Change change(delegator_, &caller.peer, items, removed);
     if (!change.may_run()) {
       const auto recalled = co_await change.wait();
       if (!recalled) co_return propagate(recalled);
@@ -101,8 +108,10 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
       const bool sets_owner = may_set_owner(request);
       auto reply = co_await handle_write(rpc, caller, std::move(request));
       if (reply && sets_owner &&
-          (std::is_same_v<Rpc, SetAttributes> || is_large(reply->attributes)))
-        co_await charge_objects(reply->attributes.id);
+          (std::is_same_v<Rpc, SetAttributes> || is_large(reply->attributes))) {
+        // The file's own change stands, whatever becomes of this.
+        [[maybe_unused]] const auto charged = co_await charge_objects(reply->attributes.id);
+      }
       co_return reply;
     } else if constexpr (requires { request.wants_delegation; }) {
       auto reply = co_await handle(rpc, caller, request);
@@ -118,6 +127,11 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<typename Rpc::Reply>> read_and_grant(const Caller& caller,
                                                    typename Rpc::Request request) {
     const Rpc rpc{};
+    FileId directory = FileId::kNone;
+    if constexpr (std::is_same_v<Rpc, Lookup>) directory = request.name.parent;
+    if constexpr (std::is_same_v<Rpc, ListNames>) directory = request.directory;
+    if (auto allowed = check_may_enter(caller.peer, directory); !allowed)
+      co_return propagate(allowed);
     const bool is_wanted = request.wants_delegation;
     const Activity::Tick before = delegator_.now();
     auto reply = co_await handle(rpc, caller, std::move(request));
@@ -184,8 +198,12 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<GetSpace::Reply>> handle(GetSpace, const Caller& caller, GetSpace::Request request);
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
 
+  /// A client of release 1 would take a junction for an empty directory.
+  [[nodiscard]] Result<> check_may_enter(const Peer& peer, FileId directory) const;
+  /// Starts what a group needs only if it has files of its own, and not just objects.
+  void act_as_home();
   /// Call after a file's owner or group has been set.
-  Task<> charge_objects(FileId file);
+  Task<Result<>> charge_objects(FileId file);
   void note_unlinked(const Peer& peer, const Attributes& left);
   Result<> reclaim(Peer& peer, std::string_view encoded_items);
   Task<Result<>> revoke_locks(Peer& peer);
@@ -195,6 +213,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
 
   Maintenance& maintenance_;
   const Network& network_;
+  const WatchOutside& watch_outside_;
   const std::function<void()> redefined_;
   const Term term_;
   ReplicatedStore store_;
@@ -206,6 +225,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Delegator delegator_;
   PerFileLocks object_locks_;
   RangeLock redefining_;
+  bool is_home_ = false;
   bool closed_ = false;
   Scope background_;
 };

@@ -111,7 +111,7 @@ void BrickConnection::take_notice(const Frame& frame) {
     greeting_->news = *news;
     tell();
   } else if (hooks_.notice) {
-    hooks_.notice(frame);
+    hooks_.notice(member_.id, frame);
   }
 }
 

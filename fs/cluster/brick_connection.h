@@ -32,7 +32,7 @@ class BrickConnection : Immovable {
   struct Hooks {
     /// The greeting, the news or the session has changed. It must not destroy the connection.
     std::function<void()> changed;
-    std::function<void(const Frame&)> notice;
+    std::function<void(const Token& brick, const Frame&)> notice;
     /// Another brick answers at the address, and has this definition. It is refused all the same.
     std::function<void(const Definition&)> met_other;
   };

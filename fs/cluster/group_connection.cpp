@@ -4,15 +4,20 @@
 
 namespace rdmafs::fs {
 
-GroupConnection::GroupConnection(Loop& loop, Restore restore)
+GroupConnection::GroupConnection(Loop& loop)
     : loop_(loop),
-      restore_(std::move(restore)),
       free_slots_(kMaxSlots),
       syncing_(loop, Sync::kMaxAtOnce),
       changed_(loop),
       restorer_(loop) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
   restorer_.spawn(keep_restored());
+}
+
+void GroupConnection::set_restore(Restore restore) {
+  restore_ = std::move(restore);
+  restored_binding_ = 0;
+  changed_.notify_all();
 }
 
 void GroupConnection::set_members(std::vector<std::shared_ptr<BrickConnection>> members) {

@@ -13,9 +13,9 @@ namespace rdmafs::fs {
 
 /// Sends file RPCs to whichever brick serves a group. A session hides the loss of a link; this
 /// class hides the loss of the session, and of the primary. Each new session or primary begins a
-/// new *binding*, in which the client sends its unanswered calls again. In group 0 it first
-/// reclaims what it held, and a change that has run gets its cached reply. In the other groups it
-/// holds nothing, and a write simply runs again.
+/// new *binding*, in which the client sends its unanswered calls again. In a home it first
+/// reclaims what it held, and a change that has run gets its cached reply. In a group where it uses
+/// only objects it holds nothing, and a write simply runs again.
 class GroupConnection : Immovable {
  public:
   /// Runs at the start of every binding, before any call(), and must use call_once(). It returns
@@ -24,7 +24,12 @@ class GroupConnection : Immovable {
   /// Asked before each sending. A call that is no longer allowed fails with EIO.
   using Allowed = std::function<bool()>;
 
-  GroupConnection(Loop& loop, Restore restore);
+  explicit GroupConnection(Loop& loop);
+
+  /// The client uses the group as a home from now on. Call it once. `restore` runs for the present
+  /// binding too.
+  void set_restore(Restore restore);
+  [[nodiscard]] bool has_restore() const { return restore_ != nullptr; }
 
   void set_members(std::vector<std::shared_ptr<BrickConnection>> members);
   /// Call whenever a member has changed.
@@ -124,7 +129,7 @@ class GroupConnection : Immovable {
   void note_verifier(const BrickConnection& server);
 
   Loop& loop_;
-  const Restore restore_;
+  Restore restore_;
   std::vector<std::shared_ptr<BrickConnection>> members_;
   std::shared_ptr<BrickConnection> server_;
   Term term_ = 0;

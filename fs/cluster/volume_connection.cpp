@@ -11,8 +11,16 @@ VolumeConnection::VolumeConnection(Loop& loop, const Network& network, Config co
       news_(loop),
       redefined_(loop),
       following_(loop) {
-  groups_.emplace_back(loop, config_.restore);
+  home(0);
   following_.spawn(follow_definition());
+}
+
+GroupConnection& VolumeConnection::home(GroupIndex index) {
+  while (index >= groups_.size()) groups_.emplace_back(loop_);
+  GroupConnection& group = groups_[index];
+  if (config_.restore && !group.has_restore())
+    group.set_restore([this, index] { return config_.restore(index); });
+  return group;
 }
 
 Task<Result<>> VolumeConnection::open(std::vector<Address> bricks) {
@@ -40,6 +48,10 @@ std::shared_ptr<BrickConnection> VolumeConnection::connect(const Member& member)
     has_news_ = true;
     news_.notify_all();
   };
+  const auto notice = [this](const Token& brick, const Frame& frame) {
+    const auto group = definition_.group_of(brick);
+    if (group && config_.notice) config_.notice(*group, frame);
+  };
   // Every brick that this client knows may have been replaced while it was out of reach.
   const auto met_other = [this](const Definition& its) {
     if (its.id != definition_.id || its.version <= definition_.version) return;
@@ -48,9 +60,8 @@ std::shared_ptr<BrickConnection> VolumeConnection::connect(const Member& member)
     has_news_ = true;
     news_.notify_all();
   };
-  return std::make_shared<BrickConnection>(
-      loop_, network_, member, Join{client_, config_.volume},
-      BrickConnection::Hooks{changed, config_.notice, met_other});
+  return std::make_shared<BrickConnection>(loop_, network_, member, Join{client_, config_.volume},
+                                           BrickConnection::Hooks{changed, notice, met_other});
 }
 
 void VolumeConnection::start(BrickConnection& brick) {
@@ -71,7 +82,7 @@ void VolumeConnection::adopt(const Definition& definition) {
   std::erase_if(bricks_,
                 [&](const auto& entry) { return definition_.find(entry.first) == nullptr; });
   for (size_t index = 0; index < definition_.groups.size(); ++index) {
-    if (index == groups_.size()) groups_.emplace_back(loop_, nullptr);
+    if (index == groups_.size()) groups_.emplace_back(loop_);
     std::vector<std::shared_ptr<BrickConnection>> members;
     for (const Member& member : definition_.groups[index].members) {
       place(member, before);
@@ -95,7 +106,7 @@ void VolumeConnection::place(const Member& member, const Definition& before) {
 }
 
 void VolumeConnection::update_options() {
-  const BrickConnection* server = tree().server();
+  const BrickConnection* server = first_group().server();
   options_ =
       (server != nullptr ? *server->greeting() : Greeting()).options(definition_, config_.settings);
   if (config_.redefined) config_.redefined();
@@ -106,7 +117,7 @@ Task<> VolumeConnection::follow_definition() {
     while (!has_news_ || definition_.version == 0) co_await news_.wait();
     has_news_ = false;
     if (const auto offered = std::exchange(offered_, std::nullopt)) adopt(*offered);
-    if (tree().server() != nullptr) update_options();
+    if (first_group().server() != nullptr) update_options();
     const auto bricks = bricks_;
     for (const auto& entry : bricks) co_await fetch_definition(entry.second);
   }

@@ -18,9 +18,9 @@ class VolumeConnection : Immovable {
     std::vector<Setting> settings;
     /// For a brick: its own id. It reaches itself over TCP, as not every adapter can loop back.
     Token self{};
-    /// This hook is for group 0, and the next for every brick.
-    GroupConnection::Restore restore;
-    std::function<void(const Frame&)> notice;
+    /// For each group that home() has returned; see GroupConnection::Restore.
+    std::function<Task<uint64_t>(GroupIndex)> restore;
+    std::function<void(GroupIndex, const Frame&)> notice;
     /// The definition or the options have changed.
     std::function<void()> redefined;
   };
@@ -39,9 +39,12 @@ class VolumeConnection : Immovable {
   /// The options in force, with those of group 0's serving brick.
   [[nodiscard]] const Options& options() const { return options_; }
 
-  /// Group 0, which holds the names. It is there from the start.
-  GroupConnection& tree() { return groups_.front(); }
-  /// Null for a group that is not in the latest definition known here.
+  /// Group 0, which is there from the start.
+  GroupConnection& first_group() { return groups_.front(); }
+  /// A group in which the client is going to hold files. If it has just been added, calls wait for
+  /// news of it.
+  GroupConnection& home(GroupIndex index);
+  /// May be null for a group that is not in the latest definition known here.
   GroupConnection* group(GroupIndex index) {
     return index < groups_.size() ? &groups_[index] : nullptr;
   }

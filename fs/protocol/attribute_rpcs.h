@@ -94,7 +94,7 @@ struct GetSpace {
   static constexpr std::string_view kName = "get_space";
   static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
   struct Request {
-    /// Asks about this group alone. Otherwise group 0 adds up all groups.
+    /// Asks about this group alone. Otherwise the home adds up all groups.
     bool this_group = false;
     /// If this file is in a subvolume, the reply shows that one's limits.
     FileId file{};

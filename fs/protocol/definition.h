@@ -10,7 +10,7 @@
 
 namespace rdmafs::fs {
 
-/// A group's place in its volume. Group 0 holds the names.
+/// A group's place in its volume. Group 0 holds the volume's top directory.
 using GroupIndex = uint16_t;
 
 /// The limit comes from a mount's status, which has a line for each brick and must fit one extended

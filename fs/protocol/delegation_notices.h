@@ -6,7 +6,7 @@
 #include "fs/protocol/greeting.h"
 #include "net/loop/loop.h"
 
-// A *delegation* is group 0's promise to tell a client before another client changes a file or a
+// A *delegation* is the home's promise to tell a client before another client changes a file or a
 // directory. Replies grant them, and the notices here keep them valid and take them back. Notices
 // need no slot, so requests that wait cannot hold them up. Each names the term that it belongs to.
 // docs/delegations.md has the rules, and tests/model/delegation.pml checks them.

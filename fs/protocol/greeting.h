@@ -63,7 +63,7 @@ struct RequestTag {
   Term term = 0;
   /// For a change, these find its cached reply, also on a later primary: a slot, and a number that
   /// rises with each use of the slot. They are apart from the session's slots, since they must
-  /// outlast the session. They are 0 unless the request is kGetsCachedReply and goes to group 0.
+  /// outlast the session. They are 0 unless the request is kGetsCachedReply and goes to the home.
   uint16_t slot = 0;
   uint64_t sequence = 0;
 

@@ -3,12 +3,11 @@
 #include <optional>
 #include <vector>
 
-#include "fs/protocol/definition.h"
-#include "fs/protocol/types.h"
+#include "fs/protocol/home.h"
 
 namespace rdmafs::fs {
 
-// Striping. Every file has a local file in group 0's directory *tree*, which holds its name, its
+// Striping. Every file has a local file in the home's directory *tree*, which holds its name, its
 // attributes and its first unit. The later units of a striped file lie in *objects*, at most one in
 // each group, and its Layout says which.
 
@@ -19,7 +18,7 @@ constexpr uint64_t kStripeUnit = uint64_t{1} << 20;
 constexpr size_t kMaxStripeWidth = 16;
 
 /// A layout and each of its objects have a generation, and an object refuses a write with any
-/// other. Group 0 raises it to keep writes that are under way from landing, as at a truncation.
+/// other. The home raises it to keep writes that are under way from landing, as at a truncation.
 using Generation = uint64_t;
 
 /// An object goes by its file's id with the top bit set, and takes the RPCs in data_rpcs.h.
@@ -48,7 +47,7 @@ struct ObjectMark {
   static auto fields(auto& m) { return std::tie(m.version, m.length); }
 };
 
-/// Group 0's record of the writes to one object.
+/// The home's record of the writes to one object.
 struct ObjectHistory {
   ObjectMark written;
   /// The write verifier of the object's group, at the time of those writes.
@@ -111,7 +110,7 @@ struct Layout {
   /// Set while a *cut* is pending: the objects may still have an older generation, and must be
   /// truncated so that they hold nothing from this file offset on.
   std::optional<uint64_t> cut_at;
-  /// Group 0's fence id when the generation was last raised; see LayoutManager.
+  /// The home's fence id when the generation was last raised; see LayoutManager.
   uint64_t fence_id = 0;
   std::vector<Object> objects;
   /// One for each object, from the file's first write at level 2. Until then, none.

@@ -11,8 +11,8 @@ namespace rdmafs::fs {
 /// in sync for a change. The request may have run. The client sends it again, to whoever serves.
 inline constexpr ProtocolOutcome kNotServing{"the brick does not serve its group now"};
 
-/// Group 0 cannot reach another group that the request needs, and the client should ask again.
-/// Group 0 does not wait itself, or such requests would take up the slots of those that it can
+/// The home cannot reach another group that the request needs, and the client should ask again.
+/// The home does not wait itself, or such requests would take up the slots of those that it can
 /// serve.
 inline constexpr ProtocolOutcome kGroupAway{"a group that the request needs is away"};
 

@@ -9,7 +9,7 @@
 
 namespace rdmafs::fs {
 
-/// Tells group 0 which files and locks the client holds, in batches. A client sends it first
+/// Tells the home which files and locks the client holds, in batches. A client sends it first
 /// whenever it has a new session or a new primary, even if it holds nothing. It fails with ENOLCK
 /// if another client may have held the locks in the meantime; the client then starts again without
 /// any. A client also sends it, without `last`, for the files that it has opened under a delegation

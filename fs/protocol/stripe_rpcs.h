@@ -7,12 +7,12 @@
 #include "fs/protocol/traits.h"
 
 // The RPCs of striped files; layout.h describes such a file. A client writes to the objects itself,
-// and then sends a Commit to group 0, so a file's size moves only over bytes that are stored. Group
-// 0 does everything else that touches several objects.
+// and then sends a Commit to the home, so a file's size moves only over bytes that are stored.
+// The home does everything else that touches several objects.
 
 namespace rdmafs::fs {
 
-// ---- From a client to group 0
+// ---- From a client to the home
 
 struct GetLayout {
   static constexpr uint16_t kId = 80;
@@ -87,13 +87,13 @@ struct Commit {
     std::optional<AttributeChanges> then;
     Buffer payload;  // Those of the bytes that belong in the tree.
     bool drops_set_id = false;
-    /// Group 0 sets this and the next field. Unless it is 0, a write that would leave a hole at the
-    /// end of the file fails with kStaleLayout if the layout has another fence id.
+    /// The home sets this and the next field. Unless it is 0, a write that would leave a hole at
+    /// the end of the file fails with kStaleLayout if the layout has another fence id.
     uint64_t fence_id = 0;
     /// Keeps the objects' histories, from level 2 on.
     bool versioned = false;
 
-    /// Group 0's own file has only the first unit, and the mark that follows it.
+    /// The home's own file has only the first unit, and the mark that follows it.
     [[nodiscard]] DirtyItems touches() const {
       const bool writes = versioned || !payload.empty();
       return {writes ? DirtyItem::bytes_of(file, 0, kStripeUnit + 1)
@@ -129,7 +129,7 @@ struct ChargeFile {
   using Reply = Empty;
 };
 
-// ---- From group 0 to any group
+// ---- From the home to any group
 
 /// Whose disk quotas a file counts against. From level 2 on, its objects have the same.
 struct QuotaIds {

@@ -11,7 +11,7 @@
 namespace rdmafs::fs {
 
 /// Names a file for its whole life, and is never used again. It is the inode number that clients
-/// see. The top 16 bits are 0, but see object_id().
+/// see. For its top 16 bits, see home_of() and object_id().
 enum class FileId : uint64_t { kNone = 0, kRoot = 1 };
 
 constexpr uint64_t number(FileId id) { return static_cast<uint64_t>(id); }

@@ -4,7 +4,7 @@
 
 namespace rdmafs::fs {
 
-/// Handles the RPCs on group 0's record of a striped file: its layout, size and times. Any thread
+/// Handles the RPCs on the home's record of a striped file: its layout, size and times. Any thread
 /// may call, and every call blocks.
 class Layouts : Immovable {
  public:

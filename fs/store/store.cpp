@@ -10,7 +10,7 @@ Store::Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Superblock> l
       files(*directory, *superblock, open_files, log),
       guard(*directory),
       subvolumes(*directory, *superblock, files, open_files, name_locks, log),
-      tree(files, open_files, subvolumes, name_locks, *superblock, deferred_closes),
+      tree(*directory, files, open_files, subvolumes, name_locks, *superblock, deferred_closes),
       contents(*directory, files, open_files, guard, subvolumes, *superblock, log),
       layouts(*directory, files, guard, subvolumes, contents),
       objects(*directory, files, guard, contents, *superblock, deferred_closes),

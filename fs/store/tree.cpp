@@ -66,9 +66,9 @@ Result<File> Tree::parent_of(const Name& name, Use use) {
 }
 
 Result<GrantIds::Reply> Tree::handle(const GrantIds::Request& /*request*/) {
-  const auto first = superblock_.take_ids(kIdsPerGrant);
+  const auto first = superblock_.take_ids(directory_.group(), kIdsPerGrant);
   if (!first) return propagate(first);
-  return GrantIds::Reply{*first, kIdsPerGrant};
+  return GrantIds::Reply{number(*first), kIdsPerGrant};
 }
 
 Result<Attributes> Tree::look_up(const File& directory, const std::string& name) {
@@ -125,7 +125,8 @@ Result<Relinked> Tree::relinked(const File& file, const File& parent) {
 // A power cut can keep a new file's name and take its id. The next lookup then gives it another.
 bool Tree::may_have_lost_id(const LocalFile& file) {
   const FileId id = files_.labels().read(file).value_or(FileId::kNone);
-  return id == FileId::kNone || (superblock_.lost_writes() && number(id) >= superblock_.first_id());
+  return id == FileId::kNone ||
+         (superblock_.lost_writes() && serial_of(id) >= superblock_.first_id());
 }
 
 // The name is taken, and the index does not know the request's id.
@@ -142,7 +143,8 @@ Result<Relinked> Tree::found_by_doubtful(const Create::Request& request, const F
 }
 
 Result<Create::Reply> Tree::handle(const Create::Request& request) {
-  if (!superblock_.was_issued(request.file)) return fail(kIdTaken);
+  const bool is_junction = S_ISDIR(request.mode) && directory_.is_junction(request.file);
+  if (!is_junction && !superblock_.was_issued(request.file)) return fail(kIdTaken);
   if (request.payload.size() > ReadLink::kMaxTargetBytes) return fail(ENAMETOOLONG);
   const auto locks = name_locks_.lock(request.name.parent, request.file);
   const auto parent = parent_of(request.name, Use::kNew);
@@ -284,6 +286,7 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
     return (*from)->rename(request.from.text, *to->local, request.to.text, *flags);
   };
   if (other && other->id != file->id && request.mode == Rename::Mode::kReplace) {
+    if (directory_.is_junction(other->id)) return fail(EBUSY);  // Its subvolume may not be empty.
     const auto left = unlink(*other, request.orphan_policy, rename);
     if (is_inconclusive(left.code()) && *inside)
       std::ignore = subvolumes_.accounts().doubt((*inside)->root);

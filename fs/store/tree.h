@@ -11,9 +11,11 @@ namespace rdmafs::fs {
 /// it has checked still holds when it acts, and changes elsewhere run beside it.
 class Tree : Immovable {
  public:
-  Tree(FileTable& files, OpenFiles& open_files, Subvolumes& subvolumes, IdMutexes& name_locks,
-       Superblock& superblock, DeferredCloses& deferred_closes)
-      : files_(files),
+  Tree(const BrickDirectory& directory, FileTable& files, OpenFiles& open_files,
+       Subvolumes& subvolumes, IdMutexes& name_locks, Superblock& superblock,
+       DeferredCloses& deferred_closes)
+      : directory_(directory),
+        files_(files),
         open_files_(open_files),
         subvolumes_(subvolumes),
         name_locks_(name_locks),
@@ -48,6 +50,7 @@ class Tree : Immovable {
   Result<Rename::Reply> renamed(const File& file, const File& from, const File& to,
                                 std::optional<Attributes> other);
 
+  const BrickDirectory& directory_;
   FileTable& files_;
   OpenFiles& open_files_;
   Subvolumes& subvolumes_;

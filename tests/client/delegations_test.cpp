@@ -17,23 +17,24 @@ class Holding : public testing::Test {
   static constexpr FileId kFile{7};
 
   client::InodeRef inode(FileId id) { return inodes_.intern({.id = id, .links = 1}, loop_.now()); }
-  void grant(FileId id) { delegations_.accept(delegations_.ticket(), inode(id)); }
+  void grant(FileId id) { delegations_.accept(delegations_.ticket(id), inode(id)); }
   bool trusts(FileId id) { return delegations_.trusted(id) != nullptr; }
 
   void renew(Duration asked_ago = 0s, fs::Term term = 0) {
     const int64_t sent = (loop_.lease_clock() - asked_ago).time_since_epoch().count();
-    delegations_.handle_notice(notice_frame(fs::Renewed{{term, sent}, 2000}));
+    delegations_.handle_notice(0, notice_frame(fs::Renewed{{term, sent}, 2000}));
   }
   void recall_first(FileId id) {
-    delegations_.handle_notice(notice_frame(fs::Recall{.sets = {fs::FileSet::of(id)}}));
+    delegations_.handle_notice(0, notice_frame(fs::Recall{.sets = {fs::FileSet::of(id)}}));
   }
 
   sim::SimLoop loop_{1};
   fs::Options options_;
-  fs::GroupConnection tree_{loop_, nullptr};
+  fs::GroupConnection group_{loop_};
+  const client::Homes homes_ = [this](fs::GroupIndex /*home*/) -> auto& { return group_; };
   client::InodeTable inodes_{loop_};
-  client::HandlePool handles_{loop_, tree_};
-  client::Delegations delegations_{loop_, options_, tree_, inodes_, handles_, kLimit};
+  client::HandlePool handles_{loop_, homes_};
+  client::Delegations delegations_{loop_, options_, homes_, inodes_, handles_, kLimit};
 };
 
 TEST_F(Holding, APeriodCountsFromWhenItWasAskedFor) {
@@ -53,9 +54,21 @@ TEST_F(Holding, APeriodOfAnotherTermCountsForNothing) {
   EXPECT_FALSE(trusts(kFile));
 }
 
+TEST_F(Holding, OneHomeNeitherRenewsNorRecallsWhatAnotherHasGranted) {
+  const FileId elsewhere = fs::id_from(1, 7);
+  grant(elsewhere);
+  renew();
+  EXPECT_FALSE(trusts(elsewhere));
+  const int64_t now = loop_.lease_clock().time_since_epoch().count();
+  delegations_.handle_notice(1, notice_frame(fs::Renewed{{0, now}, 2000}));
+  delegations_.handle_notice(0, notice_frame(fs::Recall{.sets = {fs::Recall::kEverything}}));
+  EXPECT_TRUE(trusts(elsewhere));
+  EXPECT_EQ(delegations_.accept(delegations_.ticket(kFile), inode(elsewhere)), nullptr);
+}
+
 TEST_F(Holding, ARecallVoidsAGrantThatItHasOvertakenAndItsRepeatNoLaterOne) {
   renew();
-  const auto ticket = delegations_.ticket();
+  const auto ticket = delegations_.ticket(kFile);
   recall_first(kFile);
   EXPECT_EQ(delegations_.accept(ticket, inode(kFile)), nullptr);
   grant(kFile);
@@ -64,7 +77,7 @@ TEST_F(Holding, ARecallVoidsAGrantThatItHasOvertakenAndItsRepeatNoLaterOne) {
 }
 
 TEST_F(Holding, AGrantFromBeforeAForgottenChangeOfOurOwnIsIgnored) {
-  const auto ticket = delegations_.ticket();
+  const auto ticket = delegations_.ticket(kFile);
   inode(kFile)->update_after_own_change({.id = kFile, .change = 1, .links = 1});
   EXPECT_EQ(delegations_.accept(ticket, inode(kFile)), nullptr);
 }

@@ -81,6 +81,21 @@ TEST_F(Upgrade, AnOldMountWorksBesideAHolderOfDelegations) {
   EXPECT_EQ(read_file("old/d/file"), "third");
 }
 
+TEST_F(Upgrade, AnOldMountIsKeptOutOfASubvolumeInAnotherGroup) {
+  start({2, 1});
+  sh(fmt::format("rdmafs subvolume create {} --group 1 --key-file key", volume("/vol/home")));
+  write_file("a/home/file", "text");
+  runner_ = kOld;
+  const Mount& old = add_mount("old");
+  for (const char* use :
+       {"ls old/home", "touch old/home/new", "chmod 0 old/home", "rmdir old/home"})
+    EXPECT_THAT(run(use).err, HasSubstr("Protocol not supported")) << use;
+  EXPECT_THAT(old.log(), HasSubstr("upgrade rdmafs on this host"));
+  EXPECT_NE(run("mkdir old/empty; mv -T old/empty old/home").status, 0);
+  exchange_files("a", "old");
+  EXPECT_EQ(read_file("b/home/file"), "text");
+}
+
 TEST_F(Upgrade, RollsUnderLoadAndOneBrickCanBeTakenBack) {
   start_release_1({2, 3});
   Load load;

@@ -48,6 +48,7 @@ add_library(rdmafs_simulation OBJECT
   scenario.cpp
   shape.cpp
   shrink.cpp
+  subvolume_counts.cpp
   world.cpp)
 target_link_libraries(rdmafs_simulation PUBLIC rdmafs_workloads rdmafs_tools PkgConfig::xxhash)
 add_executable(simulator)

@@ -1,5 +1,6 @@
 #include "tests/simulation/auditor.h"
 
+#include "fs/protocol/home.h"
 #include "tests/simulation/disk_comparison.h"
 
 namespace rdmafs::simulation {
@@ -79,22 +80,24 @@ void Auditor::compare(const Member& primary, const fs::CopyProgress& progress, c
     last = {epoch, time_.now(), applied, compare_disks(primary.host, backup.host)};
 }
 
+bool Auditor::has_in_top(const BrickHost& host, const std::string& name) const {
+  const auto top = shape_.home == 0 ? host.top() : host.find_in_top(fs::name_at_home(top_).text);
+  return top && host.filesystem.image()[*top].entries.contains(name);
+}
+
 void Auditor::check_seen(const std::string& name) {
   if (excuses_.promises_are_void()) return;
   for (const Member& member : members_) {
-    const BrickHost& host = member.host;
-    if (member.group == 0 && status_if_in_sync(member) &&
-        !host.filesystem.image()[host.top()].entries.contains(name))
+    if (member.group == shape_.home && status_if_in_sync(member) && !has_in_top(member.host, name))
       history_.violation("auditor", "a client has seen {}, which {} lacks", name,
-                         host.machine.name);
+                         member.host.machine.name);
   }
 }
 
 void Auditor::check_copies(const std::string& name) {
   const size_t copies = std::ranges::count_if(members_, [&](const Member& member) {
-    const BrickHost& host = member.host;
-    return member.group == 0 && (may_have_lost_changes(member) ||
-                                 host.filesystem.image()[host.top()].entries.contains(name));
+    return member.group == shape_.home &&
+           (may_have_lost_changes(member) || has_in_top(member.host, name));
   });
   if (2 * copies < shape_.copies && !excuses_.promises_are_void())
     history_.violation("auditor", "{} was acknowledged with only {} copies", name, copies);

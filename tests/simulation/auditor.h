@@ -15,7 +15,10 @@ class Auditor : Immovable {
 
   /// Holds each brick against etcd. This runs by itself at intervals; call it after each swap too.
   void audit();
-  /// Call when a client is told that this name has been made in the volume's top.
+  /// The directory that the clients mount, if that is a subvolume.
+  void set_top(fs::FileId root) { top_ = root; }
+  [[nodiscard]] fs::FileId top() const { return top_; }
+  /// Call when a client is told that this name has been made in its top directory.
   void check_copies(const std::string& name);
   /// Call when a client has seen such a name, which nobody ever removes.
   void check_seen(const std::string& name);
@@ -32,6 +35,7 @@ class Auditor : Immovable {
 
   /// Empty unless etcd lists the member, and it runs and has lost nothing.
   [[nodiscard]] std::optional<fs::MemberStatus> status_if_in_sync(const Member& member);
+  [[nodiscard]] bool has_in_top(const BrickHost& host, const std::string& name) const;
   void check_backups(const Member& primary, const fs::CopyProgress& progress);
   void compare(const Member& primary, const fs::CopyProgress& progress, const Member& backup,
                fs::Position applied);
@@ -41,6 +45,7 @@ class Auditor : Immovable {
   History& history_;
   std::list<Member>& members_;
   Excuses& excuses_;
+  fs::FileId top_ = fs::FileId::kRoot;
   /// By the backup's name.
   std::map<std::string, Comparison> comparisons_;
   Timer timer_;

@@ -52,7 +52,7 @@ void Excuses::note_exit(Member& member) {
   const bool seems_crashed =
       std::exchange(member.has_lost_writes, false) || member.has_future_files;
   if (seems_crashed && shape_.copies > 1) note_unsynced_at_risk(member);
-  if (shape_.copies == 1 && member.group == 0) replies_were_lost_ = true;
+  if (shape_.copies == 1 && member.group == shape_.home) replies_were_lost_ = true;
 }
 
 void Excuses::note_unsynced_at_risk(Member& member) {
@@ -137,7 +137,7 @@ void Excuses::note_primary(Member& primary, const View& before, bool is_elected)
   if ((primary.may_lack_unsynced && !had_to_yield) ||
       (was_out_of_sync && std::ranges::none_of(members_, is_intact)))
     declare_loss(name + " is primary");
-  if (primary.lacks_replies && primary.group == 0) replies_were_lost_ = true;
+  if (primary.lacks_replies && primary.group == shape_.home) replies_were_lost_ = true;
   // A swap can land after the process that sent it has gone.
   if (was_in_reach(primary)) primary.may_lack_unsynced = primary.lacks_replies = false;
 }

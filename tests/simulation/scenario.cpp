@@ -2,6 +2,7 @@
 
 #include "tests/simulation/disk_comparison.h"
 #include "tests/simulation/faults/plan.h"
+#include "tests/simulation/subvolume_counts.h"
 #include "tests/simulation/workloads/canary.h"
 #include "tests/simulation/workloads/workload.h"
 #include "tools/admin/fsck.h"
@@ -189,6 +190,11 @@ class Scenario : Immovable {
     co_await world_.until(are_equal, 1s);
     if (const auto difference = find_difference())
       broken("copies that are in sync differ: " + *difference);
+    if (shape_.home != 0) {
+      const std::string root = fs::name_at_home(world_.auditor.top()).text;
+      const auto miscount = co_await find_miscount(world_, shape_.home, root, true);
+      if (miscount) broken(*miscount);
+    }
     // A power cut can leave objects that no file claims.
     const OperatorHost::Command check = [this](tools::Admin& admin) -> Result<> {
       const bool repairs = world_.excuses.allows(EIO) || world_.excuses.allows(ENOMEM);

@@ -6,6 +6,7 @@ namespace rdmafs::simulation {
 Shape::Shape(uint64_t seed, sim::Dice& dice)
     : copy_threads(seed % 4 == 3 ? 2 : 0), has_subvolume(seed % 3 == 0) {
   groups = dice.one_of({1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4});
+  if (!has_subvolume && seed % 2 == 0) home = groups - 1;
   copies = dice.one_of({1, 2, 2, 3, 3});
   clients = dice.one_of({1, 2, 2, 2, 3, 4});
   is_calm = dice.one_in(6);
@@ -33,8 +34,9 @@ Shape::Shape(uint64_t seed, sim::Dice& dice)
 
 std::string Shape::text() const {
   return fmt::format(
-      "{} groups of {}, {} clients, {} adapters and {} copy threads each, {} faults, {}", groups,
-      copies, clients, adapters.size(), copy_threads, is_calm ? "single" : "overlapping", options);
+      "{} groups of {}, home {}, {} clients, {} adapters and {} copy threads each, {} faults, {}",
+      groups, copies, home, clients, adapters.size(), copy_threads,
+      is_calm ? "single" : "overlapping", options);
 }
 
 }  // namespace rdmafs::simulation

@@ -20,6 +20,9 @@ struct Shape {
   /// Of each machine. Without any, the volume uses TCP alone.
   std::vector<sim::Profile> adapters;
   size_t copy_threads = 0;
+  /// Unless this is 0, the clients mount a subvolume that has this home.
+  size_t home = 0;
+  /// A workload makes one.
   bool has_subvolume = false;
   /// See client::Volume::Config.
   size_t max_delegated = 0;

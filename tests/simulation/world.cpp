@@ -1,5 +1,6 @@
 #include "tests/simulation/world.h"
 
+#include "tools/admin/subvolume_edits.h"
 #include "tools/admin/volume_edits.h"
 
 namespace rdmafs::simulation {
@@ -56,12 +57,16 @@ Task<Result<>> World::set_up() {
     plan.bricks.push_back({enrol(add_brick_host(), n / shape.copies).host.machine.address});
   co_await sleep(1ms);
   const OperatorHost::Command create = [&](tools::Admin& tool) {
-    return tools::create_volume(tool, plan);
+    auto created = tools::create_volume(tool, plan);
+    if (!created || shape.home == 0) return created;
+    const auto made = tools::create_subvolume(tool, mounted_address(), {}, shape.home);
+    if (made) auditor.set_top(made->root);
+    return without_value(made);
   };
   const std::string words = "volume create";
   auto created = co_await admin.command(words, create);
   const auto locate = [this] {
-    return client::Volume::Config{volume_address(), {}, shape.max_delegated};
+    return client::Volume::Config{mounted_address(), {}, shape.max_delegated};
   };
   while (clients.size() < shape.clients)
     clients.emplace_back(add_machine(fmt::format("client{}", clients.size() + 1)), network, locate);
@@ -77,6 +82,12 @@ fs::VolumeAddress World::volume_address() {
   }
   if (addresses.empty()) addresses.push_back(members.front().host.machine.address);
   return {{addresses.at(time.below(addresses.size()))}, "vol"};
+}
+
+fs::VolumeAddress World::mounted_address() {
+  fs::VolumeAddress address = volume_address();
+  if (shape.home != 0) address.subdirectory = {"home"};
+  return address;
 }
 
 size_t World::group_count() const {

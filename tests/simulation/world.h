@@ -18,7 +18,7 @@ class World : Immovable {
   BrickHost& add_brick_host();
   /// Records that the brick is, or is about to be, in the volume.
   Member& enrol(BrickHost& host, size_t group);
-  /// Starts the bricks, creates the volume, and starts the clients.
+  /// Starts the bricks, creates the volume and any subvolume to mount, and starts the clients.
   Task<Result<>> set_up();
 
   /// Through a brick that is running, if any is.
@@ -63,6 +63,8 @@ class World : Immovable {
 
  private:
   Machine& add_machine(std::string name);
+  /// Of what the clients mount.
+  fs::VolumeAddress mounted_address();
 
   std::deque<Machine> machines_;
   std::deque<BrickHost> brick_hosts_;

@@ -57,7 +57,8 @@ Shape chosen_shape() {
   const char* text = std::getenv("RDMAFS_TEST_SHAPE");
   if (text == nullptr) return {};
   const std::string shape = text;
-  return {std::stoul(shape), std::stoul(shape.substr(shape.find('x') + 1))};
+  return {std::stoul(shape), std::stoul(shape.substr(shape.find('x') + 1)),
+          shape.ends_with("-subvolume")};
 }
 
 void Daemon::launch(const std::string& command, const std::function<bool()>& ready) {
@@ -168,11 +169,20 @@ void ClusterTest::create_volume(Shape shape, const std::string& arguments) {
   std::string command = runner_ + "rdmafs volume create vol --key-file key";
   if (shape.copies > 1)
     command += fmt::format(" --etcd {} replica {}", etcd().urls(), shape.copies);
-  for (size_t n = 0; n < shape.groups * shape.copies; ++n) {
-    command += " " + add_brick(brick_name(n), brick_options).address();
+  const size_t count = shape.groups * shape.copies;
+  std::vector<std::string> addresses;
+  for (size_t n = 0; n < count; ++n) {
+    const std::string name = n == 0 && shape.is_in_subvolume ? "brick0" : brick_name(n);
+    addresses.push_back(add_brick(name, brick_options).address());
   }
+  const size_t first = shape.is_in_subvolume ? shape.copies : 0;
+  for (size_t n = 0; n < count; ++n) command += " " + addresses[(first + n) % count];
   sh(command);
   if (shape.copies > 1) await_healing();
+  if (!shape.is_in_subvolume) return;
+  subvolume_ = "/subvolume";
+  sh(fmt::format("rdmafs subvolume create {} --group {} --key-file key; ln -s brick0/[0-9]* brick",
+                 volume("/vol" + subvolume_), shape.groups - 1));
 }
 
 std::string ClusterTest::backup_servers() const {
@@ -190,7 +200,7 @@ std::string ClusterTest::admin_command(const std::string& command, const std::st
 Mount& ClusterTest::add_mount(const std::string& name, const std::string& options,
                               const std::string& path) {
   return mounts_.emplace_back(
-      name, volume(path),
+      name, volume(path.starts_with("/vol") ? "/vol" + subvolume_ + path.substr(4) : path),
       (in_lab() ? "fallback=off," : "") + copy_threads() + backup_servers() + "," + options,
       runner_);
 }

@@ -23,9 +23,13 @@ size_t sized(size_t small, size_t usual, size_t full);
 struct Shape {
   size_t groups = 1;
   size_t copies = 1;
+  /// Mounts are of a subvolume whose home is the last group. The first bricks are then that
+  /// group's, and `brick` is a link to the subvolume's directory.
+  bool is_in_subvolume = false;
 };
 
-/// What tests that hold for any volume run on: one brick, or RDMAFS_TEST_SHAPE=GROUPSxCOPIES.
+/// What tests that hold for any volume run on: one brick, or RDMAFS_TEST_SHAPE=GROUPSxCOPIES,
+/// perhaps with `-subvolume` after it.
 Shape chosen_shape();
 
 /// One of our programs, whose output goes to NAME.log. When it is destroyed, it must not have
@@ -148,6 +152,8 @@ class ClusterTest : public testing::Test {
 
  private:
   std::optional<Etcd> etcd_;
+  /// What mounts add to the volume's name.
+  std::string subvolume_;
   std::deque<Brick> bricks_;
   std::list<Mount> mounts_;
   std::vector<std::string> local_mounts_;

@@ -4,6 +4,7 @@ rdmafs_test(volume_test LABEL volume TIMEOUT 3600
     disk_test.cpp
     failover_test.cpp
     heal_test.cpp
+    home_test.cpp
     manage_test.cpp
     repair_test.cpp
     restore_test.cpp

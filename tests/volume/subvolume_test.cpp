@@ -1,52 +1,14 @@
 // Subvolumes: their limits, their counts, their borders, and adopting a directory.
 
+#include "tests/volume/subvolume_test.h"
 #include "tests/support/injection.h"
-#include "tests/volume/volume_test.h"
 
 namespace rdmafs::test {
 namespace {
 
 using testing::HasSubstr;
 
-class Subvolumes : public ReplicaTest {
- protected:
-  std::string command(const std::string& verb, const std::string& path,
-                      const std::string& arguments = "") {
-    return fmt::format("rdmafs subvolume {} {} {} -o key-file=key,{}", verb, volume("/vol" + path),
-                       arguments, backup_servers());
-  }
-
-  void create(const std::string& path, const std::string& arguments = "") {
-    sh(command("create", path, arguments));
-  }
-
-  /// What a jq filter makes of the list.
-  std::string listed(const std::string& filter) {
-    return sh(command("list", "", "--json") + " | jq -rc '.subvolumes | " + filter + "'");
-  }
-
-  void expect_refusal(const std::string& line, int status, const std::string& words) {
-    const Outcome refused = run(line);
-    EXPECT_EQ(refused.status, status) << line;
-    EXPECT_THAT(refused.err, HasSubstr(words)) << line;
-    const std::string_view complaint =
-        std::string_view(refused.err).substr(refused.err.find("rdmafs: "));
-    EXPECT_EQ(std::ranges::count(complaint, '\n'), 1) << refused.err;
-  }
-
-  /// For the only subvolume.
-  void expect_counts_of(const std::string& folder) {
-    const std::string walked = sh("find " + folder +
-                                  " -mindepth 1 -printf '%i %y %s\\n' | sort -u | awk '$2 == \"f\" "
-                                  "{ sum += $3 } END { printf \"[%d,%d]\", sum, NR }'");
-    ASSERT_TRUE(eventually([&] { return listed(".[0].counting") == "false"; }));
-    EXPECT_EQ(listed(".[0] | [.bytes, .files]"), walked);
-  }
-
-  static int errno_of_writing(const std::string& path, size_t size) {
-    return errno_from([&] { write_file(path, std::string(size, 'x')); });
-  }
-};
+using Subvolumes = SubvolumeTest;
 
 class SubvolumesOn : public Subvolumes, public testing::WithParamInterface<Shape> {};
 
@@ -55,7 +17,7 @@ INSTANTIATE_TEST_SUITE_P(Any, SubvolumesOn, testing::Values(Shape{1, 1}, Shape{2
 
 TEST_P(SubvolumesOn, ASizeLimitStopsEveryWayToGrowAndRemovingWorks) {
   start(GetParam());
-  create("/home", "--size 4M");
+  create("/home", "--size 4M --group 0");
   write_file("a/home/file", random_bytes(3 * kMiB));
   for (const char* grow : {"dd if=/dev/zero of=b/home/file bs=1M seek=5 count=1 conv=notrunc",
                            "truncate -s 5M b/home/file", "fallocate -l 1G b/home/file",
@@ -81,7 +43,7 @@ TEST_P(SubvolumesOn, ASizeLimitStopsEveryWayToGrowAndRemovingWorks) {
 
 TEST_P(SubvolumesOn, EightWritersAtOnceDoNotOverrunALimit) {
   start(GetParam());
-  create("/home", "--size 20M");
+  create("/home", "--size 20M --group 0");
   run("for n in {1..4}; do for m in a b; do dd if=/dev/zero of=$m/home/$m$n bs=1M count=30 & done; "
       "done; wait");
   expect_counts_of("brick/home");
@@ -98,8 +60,9 @@ TEST_F(Subvolumes, AFileLimitCountsEachFileOnceAndDfShowsBothLimits) {
   create("/home", "--files 3 --size 1M");
   sh("cd a/home; mkdir d; head -c 8192 /dev/zero >d/file; ln -s d link; ln d/file again");
   EXPECT_EQ(errno_of(mkdir("b/home/more", 0755)), EDQUOT);
-  EXPECT_EQ(listed("."), R"([{"path":"/home","group":0,"bytes":8192,"files":3,)"
-                         R"("size_limit":1048576,"files_limit":3,"counting":false}])");
+  EXPECT_EQ(listed("."),
+            R"([{"path":"/home","group":0,"bytes":8192,"files":3,)"
+            R"("size_limit":1048576,"files_limit":3,"counting":false,"state":"ready"}])");
   add_mount("c", "", "/vol/home");
   for (const std::string path : {"b/home", "b/home/d/file", "c"})
     EXPECT_EQ(sh("df --output=size,used,avail,itotal,iused " + path + " | tail -1 | xargs"),
@@ -147,8 +110,9 @@ TEST_F(Subvolumes, WrongRequestsAreRefusedInOneLineAndChangeNothing) {
   expect_refusal(command("create", ""), 2, "write HOST:/vol/DIR");
   expect_refusal(command("set", "/all/home"), 2, "give --size, --files or both");
   for (const char* flag :
-       {"--size 0", "--size=-1", "--size 1X", "--size 9000T", "--files 1.5", "--group 1"})
+       {"--size 0", "--size=-1", "--size 1X", "--size 9000T", "--files 1.5", "--group one"})
     expect_refusal(command("create", "/new", flag), 2, "cannot be");
+  expect_refusal(command("create", "/new", "--group 1"), 1, "the volume has 1 group,");
   EXPECT_EQ(sh("getfattr -Rdm - brick/*; find brick/*"), before);
 
   sh("rm a/all/home/kept; " + command("remove", "/all/home"));

@@ -5,15 +5,14 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
-#include "fs/protocol/copy_progress.h"
-#include "fs/store/format/brick_directory.h"
-#include "fs/store/format/member_record.h"
-#include "fs/store/format/record_file.h"
 #include "fs/store/format/stripe_labels.h"
+#include "fs/store/format/subvolume_labels.h"
 #include "fs/store/ids/id_labels.h"
 #include "fs/store/ids/id_names.h"
 #include "fs/system/linux_host.h"
+#include "tools/admin/rescue_sources.h"
 #include "tools/common/amount.h"
 #include "tools/common/cli.h"
 #include "tools/common/commands.h"
@@ -23,67 +22,6 @@ namespace rdmafs::tools {
 namespace {
 
 using fs::LocalFile;
-using Sources = std::map<fs::GroupIndex, std::unique_ptr<fs::BrickDirectory>>;
-
-/// All zeros for a brick without mirrors.
-template <class Record>
-Record read_record(const fs::BrickDirectory& brick, const char* name) {
-  if (!brick.private_directory().status(name)) return {};
-  const auto file = fs::RecordFile::open(brick.private_directory(), name);
-  return decode<Record>(file ? file->read().value_or("") : "").value_or(Record());
-}
-
-fs::MemberRecord membership_of(const fs::BrickDirectory& brick) {
-  return read_record<fs::MemberRecord>(brick, fs::MemberRecord::kName);
-}
-
-/// Of two copies, the one that was in sync last is better, unless it is being rebuilt, and then the
-/// one that has come further.
-bool is_better(const fs::BrickDirectory& one, const fs::BrickDirectory& other) {
-  const bool have_progress = membership_of(one).has_progress && membership_of(other).has_progress;
-  const auto rank = [&](const fs::BrickDirectory& brick) {
-    const fs::MemberRecord record = membership_of(brick);
-    const auto progress = have_progress
-                              ? read_record<fs::CopyProgress>(brick, fs::CopyProgress::kFileName)
-                              : fs::CopyProgress();
-    return std::tuple(record.in_sync_at, record.verifier != 0, progress.changed, progress.syncs);
-  };
-  return rank(one) > rank(other);
-}
-
-void announce(fs::GroupIndex group, const fs::BrickDirectory& brick) {
-  const fs::MemberRecord record = membership_of(brick);
-  fmt::print(
-      "Group {} comes from {}{}.\n", group, printable(brick.path()),
-      record.in_sync_at < record.epoch ? ", which was out of sync and may lack changes" : "");
-}
-
-/// One brick of each group.
-Result<Sources> open_sources(const Words& paths) {
-  std::vector<std::unique_ptr<fs::BrickDirectory>> bricks;
-  std::shared_ptr<const fs::Definition> latest;
-  for (const std::string& path : paths) {
-    auto brick = fs::BrickDirectory::inspect(fs::linux_host(), path);
-    if (!brick) return propagate(brick);
-    const auto definition = bricks.emplace_back(std::move(*brick))->definition();
-    if (latest && latest->id != definition->id) {
-      return fail(EINVAL, "{} and {} are of different volumes; name the bricks of one",
-                  paths.front(), path);
-    }
-    if (!latest || latest->version < definition->version) latest = definition;
-  }
-  Sources sources;
-  for (auto& brick : bricks) {
-    const auto group = latest->group_of(brick->id());
-    if (!group)
-      return fail(EINVAL, "{} was replaced by another brick; name that one", brick->path());
-    auto& chosen = sources[*group];
-    if (!chosen || is_better(*brick, *chosen)) chosen = std::move(brick);
-  }
-  if (!sources.contains(0))
-    return fail(EINVAL, "none of these is of group 0, which has the names; add one that is");
-  return sources;
-}
 
 Result<LocalFile> open_target(const std::string& path, const Words& bricks) {
   std::error_code error;
@@ -141,7 +79,16 @@ class Rescue : Immovable {
     size_t path_bytes = 0;
   };
 
-  Result<> copy_tree(LocalFile from, LocalFile to);
+  /// A subvolume outside group 0, which is copied once that group's tree has been.
+  struct Junction {
+    fs::FileId root{};
+    std::string path;
+  };
+
+  Result<> copy_tree(fs::GroupIndex home, const std::string& top, std::string path);
+  /// Returns whether the directory is a junction, and if so notes it.
+  bool note_junction(const LocalFile& parent, const std::string& name, const std::string& path);
+  void name_lone_roots();
   Level list(const LocalFile& directory, const std::string& path);
   /// Of a directory, it only makes the copy.
   Result<> copy_entry(const LocalFile& from, const LocalFile& to, const std::string& path,
@@ -159,7 +106,10 @@ class Rescue : Immovable {
   const Buffer room_ = Buffer::allocate(fs::kStripeUnit);
   /// For files with several names: by inode, the first path.
   std::map<std::pair<dev_t, ino_t>, std::string> linked_;
-  const fs::IdLabels labels_{*sources_.at(0)};
+  /// The brick whose tree is being copied.
+  const fs::BrickDirectory* home_ = nullptr;
+  std::optional<fs::IdLabels> labels_;
+  std::vector<Junction> junctions_;
   Progress progress_;
   uint64_t files_ = 0;
   uint64_t bytes_ = 0;
@@ -167,11 +117,14 @@ class Rescue : Immovable {
 };
 
 bool Rescue::run() {
-  auto from = sources_.at(0)->top().find(".");
-  auto to = target_.find(".");
-  Result<> done = from && to ? copy_tree(std::move(*from), std::move(*to)) : fail(EIO);
-  if (done) done = target_.sync(fs::SyncScope::kFilesystem);
-  if (!done) complain_of(".", done.error().text());
+  const auto check = [this](const std::string& path, const Result<>& done) {
+    if (!done) complain_of(path, done.error().text());
+  };
+  check(".", copy_tree(0, ".", "."));
+  name_lone_roots();
+  for (const auto& [root, path] : junctions_)
+    check(path, copy_tree(fs::home_of(root), fs::name_at_home(root).text, path));
+  check(".", target_.sync(fs::SyncScope::kFilesystem));
   progress_.clear();
   fmt::print("Rescued {} with {} of data; {} not whole.\n", counted(files_, "file"),
              amount_text(bytes_), faults_);
@@ -209,9 +162,27 @@ Result<> step_both(LocalFile& from, LocalFile& to, const std::string& name) {
   return {};
 }
 
+/// The path may have any length.
+Result<LocalFile> find_path(const LocalFile& top, const std::string& path) {
+  auto file = top.find(".");
+  for (const auto& step : std::filesystem::path(path)) {
+    if (file) file = file->find(step);
+  }
+  return file;
+}
+
 // Users decide how deep the tree is, so only the directory in hand is kept open.
-Result<> Rescue::copy_tree(LocalFile from, LocalFile to) {
-  std::string path = ".";
+Result<> Rescue::copy_tree(fs::GroupIndex home, const std::string& top, std::string path) {
+  if (!sources_.contains(home))
+    return fail(ENOENT, "its names are in group {}, of which no brick was named", home);
+  home_ = sources_.at(home).get();
+  labels_.emplace(*home_);
+  auto source = home_->top().find(top);
+  if (!source) return propagate(source, fmt::format("cannot find it in group {}", home));
+  auto copy = find_path(target_, path);
+  if (!copy) return propagate(copy);
+  LocalFile from = std::move(*source);
+  LocalFile to = std::move(*copy);
   for (std::vector levels{list(from, path)};;) {
     Level& level = levels.back();
     path.resize(level.path_bytes);
@@ -230,7 +201,7 @@ Result<> Rescue::copy_tree(LocalFile from, LocalFile to) {
     path += "/" + name;
     Result<> copied = copy_entry(from, to, path, name);
     const auto status = from.status(name);
-    if (copied && status && S_ISDIR(status->st_mode)) {
+    if (copied && status && S_ISDIR(status->st_mode) && !note_junction(from, name, path)) {
       copied = step_both(from, to, name);
       if (copied) levels.push_back(list(from, path));
     }
@@ -240,14 +211,29 @@ Result<> Rescue::copy_tree(LocalFile from, LocalFile to) {
   }
 }
 
-/// Like linkat(2) from a path of any length.
-Result<> link_from(const LocalFile& top, const std::string& path, const LocalFile& directory,
-                   const std::string& name) {
-  auto file = top.find(".");
-  for (const auto& step : std::filesystem::path(path)) {
-    if (file) file = file->find(step);
+bool Rescue::note_junction(const LocalFile& parent, const std::string& name,
+                           const std::string& path) {
+  const auto directory = parent.find(name);
+  const auto id = directory ? labels_->read(*directory) : propagate(directory);
+  if (!id || !home_->is_junction(*id) || fs::is_part_of_subvolume(*directory) == true) return false;
+  junctions_.push_back({*id, path});
+  return true;
+}
+
+void Rescue::name_lone_roots() {
+  std::set<fs::FileId> named;
+  for (const Junction& junction : junctions_) named.insert(junction.root);
+  for (const auto& [group, brick] : sources_) {
+    for (const fs::FileId root : group == 0 ? std::vector<fs::FileId>() : list_roots(*brick)) {
+      if (named.contains(root)) continue;
+      std::string name = fmt::format("subvolume-{}", fs::number(root));
+      while (target_.find(name)) name += '~';
+      std::ignore = target_.make_node(name, S_IFDIR | 0700);  // If it fails, so does the copying.
+      junctions_.push_back({root, "./" + name});
+      progress_.clear();
+      fmt::print("A subvolume of group {} has no name, and goes into {}.\n", group, name);
+    }
   }
-  return file ? file->link_at(directory, name) : propagate(file);
 }
 
 Result<> make_like(const LocalFile& file, const fs::Attributes& attributes,
@@ -270,8 +256,10 @@ Result<> Rescue::copy_entry(const LocalFile& from, const LocalFile& to, const st
   const auto status = file->status();
   if (!status) return propagate(status);
   const std::pair inode(status->st_dev, status->st_ino);
-  if (const auto first = linked_.find(inode); first != linked_.end())
-    return link_from(target_, first->second, to, name);
+  if (const auto first = linked_.find(inode); first != linked_.end()) {
+    const auto copied = find_path(target_, first->second);
+    return copied ? copied->link_at(to, name) : propagate(copied);
+  }
   const auto made = make_like(*file, *attributes, to, name);
   auto copy = made ? to.find(name) : propagate(made);
   if (!copy || S_ISDIR(attributes->mode)) return without_value(copy);
@@ -299,9 +287,9 @@ Result<> Rescue::copy_entry(const LocalFile& from, const LocalFile& to, const st
 }
 
 Result<> Rescue::copy_regular(const LocalFile& from, const LocalFile& to, uint64_t size) {
-  const auto layout = fs::read_layout(from, labels_.read(from).value_or(fs::FileId()));
+  const auto layout = fs::read_layout(from, labels_->read(from).value_or(fs::FileId()));
   Result<> usable = without_value(layout);
-  if (layout && !*layout && sources_.at(0)->is_striped()) usable = fs::check_never_striped(from);
+  if (layout && !*layout && home_->is_striped()) usable = fs::check_never_striped(from);
   const bool is_whole = usable && !*layout;
   Result<> done = to.apply({.size = size});
   if (done)

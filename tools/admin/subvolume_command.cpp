@@ -65,56 +65,77 @@ Result<> check_names_directory(const fs::VolumeAddress& address) {
   return fail(EINVAL, "a subvolume is a directory in a volume; write HOST:/{}/DIR", address.name);
 }
 
-Result<> print_table(const Result<std::vector<fs::Subvolume>>& subvolumes) {
+using State = SubvolumeReport::State;
+
+/// What to know about one whose figures are missing or rough. Otherwise it is empty.
+std::string note_on(const SubvolumeReport& one) {
+  const fs::GroupIndex home = fs::home_of(one.root);
+  if (one.state == State::kAway)
+    return fmt::format("group {} is away; `rdmafs volume status` says why", home);
+  if (one.state == State::kUnfinished)
+    return fmt::format("group {} lacks it; run the `create` or `remove` that was cut short", home);
+  if (!one.counted_files) return "";
+  return fmt::format("its use is an estimate until it has been counted; {} so far",
+                     counted(*one.counted_files, "file"));
+}
+
+Result<> print_table(const Result<std::vector<SubvolumeReport>>& subvolumes) {
   if (!subvolumes) return propagate(subvolumes);
   Table table{{"PATH", "GROUP", "USED", "SIZE LIMIT", "FILES", "FILES LIMIT"}};
   std::string notes;
-  for (const fs::Subvolume& one : *subvolumes) {
-    table.push_back({one.path, "0", amount_text(one.used.bytes),
+  for (const SubvolumeReport& one : *subvolumes) {
+    table.push_back({one.path, std::to_string(fs::home_of(one.root)), amount_text(one.used.bytes),
                      one.limit.bytes == fs::kNoLimit ? "none" : amount_text(one.limit.bytes),
                      std::to_string(one.used.files),
                      one.limit.files == fs::kNoLimit ? "none" : std::to_string(one.limit.files)});
-    if (one.counted_files) {
-      notes += fmt::format("{}: its use is an estimate until it has been counted; {} so far\n",
-                           printable(one.path), counted(*one.counted_files, "file"));
-    }
+    if (one.state != State::kReady) std::fill(table.back().begin() + 2, table.back().end(), "?");
+    if (const std::string note = note_on(one); !note.empty())
+      notes += fmt::format("{}: {}\n", printable(one.path), note);
   }
   fmt::print("{}{}{}", table_text(table), notes.empty() ? "" : "\n", notes);
   return {};
 }
 
-Result<> print_one(const Result<fs::Subvolume>& subvolume) {
+Result<> print_one(const Result<SubvolumeReport>& subvolume) {
   return subvolume ? print_table(std::vector{*subvolume}) : propagate(subvolume);
 }
 
-Json describe_subvolume(const fs::Subvolume& one) {
+Json describe_subvolume(const SubvolumeReport& one) {
+  const bool is_ready = one.state == State::kReady;
+  const auto use = [&](uint64_t used) { return is_ready ? Json(used) : Json(); };
   const auto limit = [](uint64_t most) { return most == fs::kNoLimit ? Json() : Json(most); };
   return {{"path", one.path},
-          {"group", 0},
-          {"bytes", one.used.bytes},
-          {"files", one.used.files},
+          {"group", fs::home_of(one.root)},
+          {"bytes", use(one.used.bytes)},
+          {"files", use(one.used.files)},
           {"size_limit", limit(one.limit.bytes)},
           {"files_limit", limit(one.limit.files)},
-          {"counting", one.counted_files.has_value()}};
+          {"counting", one.counted_files.has_value()},
+          {"state", is_ready                    ? "ready"
+                    : one.state == State::kAway ? "away"
+                                                : "unfinished"}};
 }
 
 int create_subvolume_command(Words words) {
   SubvolumeLimits limits;
-  std::string group = "0";
+  std::string group;
+  std::optional<uint64_t> home;
   Arguments arguments("rdmafs subvolume create",
                       "Makes a directory whose use is counted and can be limited. One that exists "
                       "is adopted in place, and may be in use.");
   arguments.require_volume("HOST[:PORT]:/NAME/DIR");
   LimitFlags flags(arguments);
-  arguments.allow("--group", group, "The group that holds its names, which must be 0");
+  arguments.allow("--group", group,
+                  "The group for its names and small files; by default, the one with most room");
   const auto check = [&]() -> Result<> {
-    if (trimmed(group) != "0")
-      return fail(EINVAL, "--group cannot be '{}'; only group 0 can hold names", group);
+    home = read_count(trimmed(group));
+    if (!group.empty() && home.value_or(fs::kMaxBricks) >= fs::kMaxBricks)
+      return fail(EINVAL, "--group cannot be '{}'; give a number from `rdmafs volume info`", group);
     const auto named = check_names_directory(arguments.volume());
     return named ? flags.read(limits) : named;
   };
   return administer(arguments, std::move(words), check, [&](Admin& admin) {
-    return print_one(create_subvolume(admin, arguments.volume(), limits));
+    return print_one(create_subvolume(admin, arguments.volume(), limits, home));
   });
 }
 
@@ -146,7 +167,7 @@ int list_subvolumes_command(Words words) {
     const auto subvolumes = list_subvolumes(admin, arguments.volume());
     if (!subvolumes || !as_json) return print_table(subvolumes);
     Json all = Json::array();
-    for (const fs::Subvolume& one : *subvolumes) all.push_back(describe_subvolume(one));
+    for (const SubvolumeReport& one : *subvolumes) all.push_back(describe_subvolume(one));
     print_json({{"subvolumes", all}});
     return {};
   });

@@ -1,184 +1,163 @@
 #include "tools/admin/subvolume_edits.h"
 
-#include <fmt/format.h>
-
-#include <unordered_map>
-
+#include "tools/admin/link_search.h"
 #include "tools/common/amount.h"
 
 namespace rdmafs::tools {
 namespace {
 
 using fs::FileId;
+using fs::GroupIndex;
+using fs::home_of;
 
-std::string path_of(std::span<const std::string> names) {
-  return fmt::format("/{}", fmt::join(names, "/"));
+/// As root's mkdir does.
+fs::Create::Request directory_request(const fs::Name& name, FileId id) {
+  return {.name = name, .file = id, .mode = S_IFDIR | 0777, .umask = 022};
 }
 
-/// An administrator's session with the group that holds the names. Calls block, and outlast a
-/// restart or a failover.
-class TreeSession : Immovable {
- public:
-  TreeSession(Admin& admin, const fs::VolumeAddress& address)
-      : admin_(admin),
-        address_(address),
-        volume_(admin.loop(), admin.network(), {.volume = address.name}) {}
-  ~TreeSession() { console().run_to_end(volume_.close()); }
+// ---- Choosing a home
 
-  Result<> open() {
-    auto opened = console().run(volume_.open(address_.servers(admin_.options())));
-    if (!opened || volume_.definition().level >= 2) return opened;
-    return fail(EOPNOTSUPP, "subvolumes need level 2; see `rdmafs volume upgrade --help`");
-  }
-
-  Console& console() { return admin_.console(); }
-
-  /// A command that is quick shows none.
-  void show_progress(std::string_view activity, uint64_t files) {
-    if (admin_.loop().now() - begun_ < 1s) return;
-    console().show_progress(
-        [&] { return fmt::format("{}: {} so far", activity, counted(files, "file")); });
-  }
-
-  template <class Rpc>
-  Result<typename Rpc::Reply> call(typename Rpc::Request request) {
-    auto reply =
-        console().run(within(admin_.loop(), 60s, volume_.call<Rpc>(0, std::move(request))));
-    if (reply) return std::move(*reply);
-    return fail(EHOSTDOWN, "group 0 does not answer; run this again when it is back");
-  }
-
-  /// The last name of the address, whose parent must exist.
-  Result<fs::Name> last_name() {
-    const std::span<const std::string> names = address_.subdirectory;
-    FileId parent = FileId::kRoot;
-    for (size_t n = 0; n + 1 < names.size(); ++n) {
-      const auto found = call<fs::Lookup>({{parent, names[n]}});
-      if (!found) return propagate(found, path_of(names.first(n + 1)));
-      parent = found->id;
-    }
-    return fs::Name{parent, names.back()};
-  }
-
-  Result<std::vector<fs::Subvolume>> list(FileId first, uint32_t count) {
-    const auto reply = call<fs::ListSubvolumes>({first, count});
-    if (!reply) return propagate(reply);
-    return fs::decode_at_most<fs::Subvolume>(count, reply->payload.view());
-  }
-
-  /// Fails with EINVAL if the directory is none.
-  Result<fs::Subvolume> subvolume_at(FileId directory) {
-    const auto listed = list(directory, 1);
-    if (!listed) return propagate(listed);
-    if (!listed->empty() && listed->front().root == directory) return listed->front();
-    return fail(EINVAL, "it is not a subvolume; see `rdmafs subvolume list`");
-  }
-
- private:
-  Admin& admin_;
-  const fs::VolumeAddress& address_;
-  const TimePoint begun_ = admin_.loop().now();
-  fs::VolumeConnection volume_;
+struct HomeCandidate {
+  GroupIndex group = 0;
+  uint64_t available_bytes = 0;
 };
 
-/// Looks below a directory for a file that also has a name outside it.
-class LinkSearch {
- public:
-  explicit LinkSearch(TreeSession& tree) : tree_(tree) {}
-
-  Result<> run(FileId top, const std::string& path) {
-    for (left_ = {{top, path}}; !left_.empty();) {
-      const auto next = std::move(left_.back());
-      left_.pop_back();
-      if (auto listed = list(next.first, next.second); !listed && listed.code() != ESTALE)
-        return listed;
-    }
-    for (const auto& [id, file] : linked_) {
-      if (file.names_seen >= file.links) continue;
-      return fail(EXDEV, "{} has a hard link outside it; replace that with a copy, or remove it",
-                  file.path);
-    }
-    return {};
+std::vector<HomeCandidate> find_candidates(TreeSession& tree) {
+  std::vector<HomeCandidate> all;
+  for (auto group = static_cast<GroupIndex>(tree.group_count()); group-- > 0;) {
+    const auto space =
+        tree.is_up(group) ? tree.call<fs::GetSpace>(group, {.this_group = true}) : fail(EHOSTDOWN);
+    if (space && space->free_files >= space->total_files / 100)
+      all.push_back({group, space->available_bytes});
   }
+  return all;
+}
 
- private:
-  struct Linked {
-    std::string path;
-    uint32_t links = UINT32_MAX;
-    uint32_t names_seen = 0;
-  };
+/// New subvolumes are empty, so by room alone a batch of them would all go to one group. Groups
+/// within 5% of the most room therefore take turns, and group 0, which has other names, goes last.
+Result<GroupIndex> choose_home(TreeSession& tree) {
+  std::vector<HomeCandidate> candidates = find_candidates(tree);
+  uint64_t most = 0;
+  for (const HomeCandidate& one : candidates) most = std::max(most, one.available_bytes);
+  std::erase_if(candidates, [&](const auto& one) { return one.available_bytes < most / 20 * 19; });
+  if (candidates.size() < 2) return candidates.empty() ? 0 : candidates.front().group;
+  const auto present = tree.list(0);
+  if (!present) return propagate(present);
+  std::map<GroupIndex, size_t> counts;
+  for (const fs::Subvolume& one : *present) ++counts[home_of(one.root)];
+  return std::ranges::min(candidates, {}, [&](const auto& one) { return counts[one.group]; }).group;
+}
 
-  Result<> list(FileId directory, const std::string& path) {
-    for (std::optional<uint64_t> next = 0; next;) {
-      tree_.show_progress("looking for hard links", files_);
-      const auto reply = tree_.call<fs::ListNames>({directory, *next});
-      if (!reply) return propagate(reply);
-      next = reply->next;
-      fs::DirectoryEntry entry;
-      for (Decoder listed(reply->payload.view()); !listed.done() && listed.get(entry);)
-        note(entry.attributes, path + "/" + entry.name);
-    }
-    return {};
-  }
+// ---- Making the directories
 
-  void note(const fs::Attributes& file, std::string path) {
-    ++files_;
-    if (file.id == FileId::kNone) return;
-    if (S_ISDIR(file.mode)) {
-      left_.emplace_back(file.id, std::move(path));
-    } else if (file.links > 1) {
-      Linked& linked = linked_[file.id];
-      linked = {std::move(path), std::min(linked.links, file.links), linked.names_seen + 1};
-    }
-  }
-
-  TreeSession& tree_;
-  std::vector<std::pair<FileId, std::string>> left_;
-  std::unordered_map<FileId, Linked> linked_;
-  uint64_t files_ = 0;
-};
-
-Result<FileId> make_directory(TreeSession& tree, const fs::Name& name) {
-  while (true) {
-    const auto ids = tree.call<fs::GrantIds>({});
+/// In group 0. With another home, it is a junction.
+Result<fs::Attributes> make_directory(TreeSession& tree, const fs::Name& name,
+                                      std::optional<GroupIndex> wanted) {
+  const auto home = wanted ? *wanted : choose_home(tree);
+  if (!home) return propagate(home);
+  if (!tree.is_up(*home) && *home != 0)
+    return fail(EHOSTDOWN, "group {} is away; `rdmafs volume status` says why", *home);
+  constexpr int kAttempts = 8;
+  for (int attempt = 1;; ++attempt) {
+    const auto ids = tree.call<fs::GrantIds>(*home, {});
     if (!ids) return propagate(ids);
-    const auto made = tree.call<fs::Create>({name, FileId{ids->first}, S_IFDIR | 0755});
-    if (made) return made->file.id;
-    if (!made.is(fs::kIdTaken)) return propagate(made);
+    const auto made = tree.call<fs::Create>(0, directory_request(name, FileId{ids->first}));
+    if (made) return made->file;
+    if (!made.is(fs::kIdTaken) || attempt == kAttempts) return propagate(made);
   }
 }
 
-Result<fs::Subvolume> store_limits(TreeSession& tree, const fs::SetSubvolume::Request& request,
-                                   FileId parent) {
-  if (auto set = tree.call<fs::SetSubvolume>(request); !set) return propagate(set);
-  for (const FileId directory : {request.file, parent}) {
-    if (auto synced = tree.call<fs::Sync>({directory}); !synced) return propagate(synced);
+/// Gives a new root what its junction has inherited from the parent.
+Result<> inherit(TreeSession& tree, const fs::Attributes& junction) {
+  const GroupIndex home = home_of(junction.id);
+  for (const char* name : {"system.posix_acl_access", "system.posix_acl_default"}) {
+    if ((junction.xattr_kinds & fs::xattr_kind(name)) == 0) continue;
+    const auto acl = tree.call<fs::GetXattr>(0, {junction.id, name});
+    if (!acl) return propagate(acl);
+    const auto set =
+        tree.call<fs::SetXattr>(home, {.file = junction.id, .name = name, .payload = acl->payload});
+    if (!set) return propagate(set);
   }
-  return tree.subvolume_at(request.file);
+  const fs::AttributeChanges changes{.gid = junction.gid, .mode = junction.mode & ALLPERMS};
+  return without_value(tree.call<fs::SetAttributes>(home, {junction.id, changes}));
 }
 
-/// Finds or makes the directory, and checks one that is to be adopted.
-Result<FileId> prepare_root(TreeSession& tree, const fs::Name& name, const std::string& path,
-                            bool* is_new) {
-  const auto found = tree.call<fs::Lookup>({name});
-  *is_new = found.code() == ENOENT;
-  if (*is_new) return make_directory(tree, name);
-  if (!found) return propagate(found);
-  if (!S_ISDIR(found->mode)) return fail(ENOTDIR);
-  const auto present = tree.subvolume_at(found->id);
-  const auto fit =
-      present.code() == EINVAL ? LinkSearch(tree).run(found->id, path) : without_value(present);
-  return fit ? Result<FileId>(found->id) : propagate(fit);
+/// Removes what has the root's name at its home, if anything does.
+Result<> remove_root(TreeSession& tree, FileId root) {
+  const GroupIndex home = home_of(root);
+  const auto found = tree.call<fs::Lookup>(home, {fs::name_at_home(root)});
+  const auto removed = found
+                           ? tree.call<fs::Remove>(home, {fs::name_at_home(root), found->id, true})
+                           : propagate(found);
+  if (!removed && removed.code() != ENOENT) return propagate(removed);
+  return tree.sync(home, {FileId::kRoot});
 }
 
-Result<fs::Subvolume> await_count(TreeSession& tree, Result<fs::Subvolume> seen) {
-  for (Duration pause = 2ms; seen && seen->counted_files;
-       pause = std::min<Duration>(2 * pause, 1s)) {
+/// Makes the root to which a junction leads, unless an earlier run has.
+Result<> make_root(TreeSession& tree, const fs::Name& name, const fs::Attributes& junction) {
+  const GroupIndex home = home_of(junction.id);
+  const auto declared = tree.subvolume_at(home, junction.id);
+  if (declared.code() != EINVAL) return without_value(declared);
+  if (auto synced = tree.sync(0, {junction.id, name.parent}); !synced) return synced;
+
+  const auto found = tree.call<fs::Lookup>(home, {fs::name_at_home(junction.id)});
+  if (!found && found.code() != ENOENT) return propagate(found);
+  if (!found || found->id != junction.id) {
+    // A power cut can keep a new directory's name and take its id.
+    if (auto cleared = found ? remove_root(tree, junction.id) : Result<>(); !cleared)
+      return cleared;
+    const auto made =
+        tree.call<fs::Create>(home, directory_request(fs::name_at_home(junction.id), junction.id));
+    if (made.is(fs::kIdTaken))
+      return fail(ESTALE, "group {} has lost its directory; `rdmafs subvolume remove` it first",
+                  home);
+    if (!made) return propagate(made);
+  }
+  return inherit(tree, junction);
+}
+
+/// For a directory that exists already.
+Result<> check_adoptable(TreeSession& tree, const fs::Attributes& directory,
+                         std::optional<GroupIndex> wanted) {
+  if (!S_ISDIR(directory.mode)) return fail(ENOTDIR);
+  const GroupIndex home = home_of(directory.id);
+  if (wanted && wanted != home) {
+    return fail(EEXIST,
+                "it exists in group {}, and cannot move; leave --group out, or name a new "
+                "directory",
+                home);
+  }
+  if (home != 0) return {};
+  const auto present = tree.subvolume_at(0, directory.id);
+  if (present.code() != EINVAL) return without_value(present);
+  return check_links_stay_inside(tree, directory.id, tree.path());
+}
+
+// ---- Declaring and counting
+
+Result<> declare(TreeSession& tree, const fs::SetSubvolume::Request& request, FileId parent) {
+  const GroupIndex home = home_of(request.file);
+  const auto set = tree.call<fs::SetSubvolume>(home, request);
+  if (set.code() == ESTALE && home != 0)
+    return fail(ESTALE, "it has no directory in group {}; see `rdmafs subvolume list`", home);
+  if (!set) return propagate(set);
+  return tree.sync(home, {request.file, home == 0 ? parent : FileId::kRoot});
+}
+
+Result<SubvolumeReport> report_on(TreeSession& tree, FileId root) {
+  auto seen = tree.subvolume_at(home_of(root), root);
+  if (!seen) return propagate(seen);
+  seen->path = tree.path();
+  return SubvolumeReport{*seen};
+}
+
+Result<SubvolumeReport> await_count(TreeSession& tree, FileId root) {
+  for (Duration pause = 2ms;; pause = std::min<Duration>(2 * pause, 1s)) {
+    auto seen = report_on(tree, root);
+    if (!seen || !seen->counted_files) return seen;
     tree.show_progress("counting", *seen->counted_files);
     tree.console().run_to_end(sleep_for(tree.console().loop(), pause));
-    seen = tree.subvolume_at(seen->root);
   }
-  return seen;
 }
 
 /// Runs `edit` on the address's last name, and says in any error what was being done.
@@ -191,62 +170,95 @@ Result<T> edit_name(Admin& admin, const fs::VolumeAddress& address, std::string_
   auto outcome = name ? edit(tree, *name) : propagate(name);
   admin.console().clear_progress();
   if (outcome) return outcome;
-  return propagate(outcome, fmt::format("cannot {} {}", verb, path_of(address.subdirectory)));
+  return propagate(outcome, fmt::format("cannot {} {}", verb, tree.path()));
+}
+
+/// Fills in the junctions of one home.
+Result<> ask_home(TreeSession& tree, std::span<SubvolumeReport> junctions) {
+  const GroupIndex home = home_of(junctions.front().root);
+  const auto listed = tree.is_up(home) ? tree.list(home) : fail(EHOSTDOWN);
+  if (!listed && listed.code() != EHOSTDOWN) return propagate(listed);
+  for (SubvolumeReport& one : junctions) {
+    one.state = listed ? SubvolumeReport::State::kUnfinished : SubvolumeReport::State::kAway;
+    one.counted_files.reset();
+    if (!listed) continue;
+    const auto found = std::ranges::lower_bound(*listed, one.root, {}, &fs::Subvolume::root);
+    if (found == listed->end() || found->root != one.root) continue;
+    one = {{one.root, one.path, found->used, found->limit, found->counted_files}};
+  }
+  return {};
 }
 
 }  // namespace
 
-Result<fs::Subvolume> create_subvolume(Admin& admin, const fs::VolumeAddress& address,
-                                       const SubvolumeLimits& limits) {
-  const auto create = [&](TreeSession& tree, const fs::Name& name) -> Result<fs::Subvolume> {
-    bool is_new = false;
-    const auto root = prepare_root(tree, name, path_of(address.subdirectory), &is_new);
+Result<SubvolumeReport> create_subvolume(Admin& admin, const fs::VolumeAddress& address,
+                                         const SubvolumeLimits& limits,
+                                         std::optional<GroupIndex> home) {
+  const auto create = [&](TreeSession& tree, const fs::Name& name) -> Result<SubvolumeReport> {
+    if (home >= tree.group_count()) {
+      return fail(EINVAL, "the volume has {}, counted from 0, so --group cannot be {}",
+                  counted(tree.group_count(), "group"), *home);
+    }
+    const auto found = tree.call<fs::Lookup>(0, {name});
+    const bool is_new = found.code() == ENOENT;
+    if (!found && !is_new) return propagate(found);
+    const auto root = is_new ? make_directory(tree, name, home) : fs::Attributes(*found);
     if (!root) return propagate(root);
+    Result<> done = is_new ? Result<>() : check_adoptable(tree, *root, home);
+    if (done && home_of(root->id) != 0) done = make_root(tree, name, *root);
     const auto nonce = static_cast<uint32_t>(admin.loop().random());
-    auto made = store_limits(tree, {*root, limits.bytes, limits.files, nonce}, name.parent);
-    const bool is_refused = made.code() == EINVAL || made.code() == EMLINK;
-    if (is_new && is_refused) std::ignore = tree.call<fs::Remove>({name, *root, true});
-    return await_count(tree, std::move(made));
+    if (done) done = declare(tree, {root->id, limits.bytes, limits.files, nonce}, name.parent);
+    const bool is_refused = done.code() == EINVAL || done.code() == EMLINK;
+    if (is_new && is_refused && home_of(root->id) == 0)
+      std::ignore = tree.call<fs::Remove>(0, {name, root->id, true});
+    return done ? await_count(tree, root->id) : propagate(done);
   };
-  return edit_name<fs::Subvolume>(admin, address, "make a subvolume of", create);
+  return edit_name<SubvolumeReport>(admin, address, "make a subvolume of", create);
 }
 
-Result<fs::Subvolume> limit_subvolume(Admin& admin, const fs::VolumeAddress& address,
-                                      const SubvolumeLimits& limits) {
-  const auto limit = [&](TreeSession& tree, const fs::Name& name) -> Result<fs::Subvolume> {
-    const auto root = tree.call<fs::Lookup>({name});
+Result<SubvolumeReport> limit_subvolume(Admin& admin, const fs::VolumeAddress& address,
+                                        const SubvolumeLimits& limits) {
+  const auto limit = [&](TreeSession& tree, const fs::Name& name) -> Result<SubvolumeReport> {
+    const auto root = tree.call<fs::Lookup>(0, {name});
     if (!root) return propagate(root);
-    return store_limits(tree, {root->id, limits.bytes, limits.files}, name.parent);
+    const auto set = declare(tree, {root->id, limits.bytes, limits.files}, name.parent);
+    return set ? report_on(tree, root->id) : propagate(set);
   };
-  return edit_name<fs::Subvolume>(admin, address, "set the limits of", limit);
+  return edit_name<SubvolumeReport>(admin, address, "set the limits of", limit);
 }
 
 Result<> remove_subvolume(Admin& admin, const fs::VolumeAddress& address) {
   const auto remove = [](TreeSession& tree, const fs::Name& name) -> Result<> {
-    const auto root = tree.call<fs::Lookup>({name});
-    const auto present = root ? tree.subvolume_at(root->id) : propagate(root);
-    if (!present) return propagate(present);
-    const auto removed = tree.call<fs::Remove>({name, root->id, true});
-    if (removed.code() == ENOTEMPTY)
+    const auto root = tree.call<fs::Lookup>(0, {name});
+    if (!root) return propagate(root);
+    Result<> done = home_of(root->id) == 0 ? without_value(tree.subvolume_at(0, root->id))
+                                           : remove_root(tree, root->id);
+    if (done) done = without_value(tree.call<fs::Remove>(0, {name, root->id, true}));
+    if (done.code() == ENOTEMPTY)
       return fail(ENOTEMPTY, "it is not empty; remove its files through a mount first");
-    return removed ? without_value(tree.call<fs::Sync>({name.parent})) : propagate(removed);
+    return done ? tree.sync(0, {name.parent}) : done;
   };
   return edit_name<void>(admin, address, "remove", remove);
 }
 
-Result<std::vector<fs::Subvolume>> list_subvolumes(Admin& admin, const fs::VolumeAddress& address) {
+Result<std::vector<SubvolumeReport>> list_subvolumes(Admin& admin,
+                                                     const fs::VolumeAddress& address) {
   TreeSession tree(admin, address);
-  if (auto opened = tree.open(); !opened) return propagate(opened);
-  const std::string prefix = path_of(address.subdirectory) + "/";
-  std::vector<fs::Subvolume> all;
-  for (FileId first{};;) {
-    const auto page = tree.list(first, fs::ListSubvolumes::kMaxAtOnce);
-    if (!page) return propagate(page);
-    if (page->empty()) break;
-    first = FileId{fs::number(page->back().root) + 1};
-    std::ranges::copy_if(*page, std::back_inserter(all), [&](const fs::Subvolume& one) {
-      return address.subdirectory.empty() || (one.path + "/").starts_with(prefix);
-    });
+  const auto opened = tree.open();
+  const auto listed = opened ? tree.list(0) : propagate(opened);
+  if (!listed) return propagate(listed);
+  const std::string prefix = tree.path() + "/";
+  std::vector<SubvolumeReport> all;
+  for (const fs::Subvolume& one : *listed) {
+    if (address.subdirectory.empty() || (one.path + "/").starts_with(prefix)) all.push_back({one});
+  }
+  for (auto first = all.begin(); first != all.end();) {  // They are in the order of their homes.
+    const GroupIndex home = home_of(first->root);
+    const auto last = std::find_if(
+        first, all.end(), [&](const SubvolumeReport& one) { return home_of(one.root) != home; });
+    if (auto asked = home != 0 ? ask_home(tree, {first, last}) : Result<>(); !asked)
+      return propagate(asked);
+    first = last;
   }
   std::ranges::sort(all, {}, &fs::Subvolume::path);
   return all;

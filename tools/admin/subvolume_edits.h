@@ -13,14 +13,29 @@ struct SubvolumeLimits {
   std::optional<uint64_t> files;
 };
 
-/// Makes the directory or adopts it, and returns once its files are counted.
-Result<fs::Subvolume> create_subvolume(Admin& admin, const fs::VolumeAddress& address,
-                                       const SubvolumeLimits& limits);
-Result<fs::Subvolume> limit_subvolume(Admin& admin, const fs::VolumeAddress& address,
-                                      const SubvolumeLimits& limits);
+struct SubvolumeReport : fs::Subvolume {
+  enum class State : uint8_t {
+    kReady,
+    /// Its home does not answer.
+    kAway,
+    /// It has a junction, but its home does not list it.
+    kUnfinished,
+  };
+  /// Only one that is ready has its use and limits.
+  State state = State::kReady;
+};
+
+/// Makes the directory or adopts it, and returns once its files are counted. With no `home`, a new
+/// one goes to the group with most room.
+Result<SubvolumeReport> create_subvolume(Admin& admin, const fs::VolumeAddress& address,
+                                         const SubvolumeLimits& limits,
+                                         std::optional<fs::GroupIndex> home);
+Result<SubvolumeReport> limit_subvolume(Admin& admin, const fs::VolumeAddress& address,
+                                        const SubvolumeLimits& limits);
 /// Fails unless it is empty.
 Result<> remove_subvolume(Admin& admin, const fs::VolumeAddress& address);
 /// Those at or below the address's directory, by path.
-Result<std::vector<fs::Subvolume>> list_subvolumes(Admin& admin, const fs::VolumeAddress& address);
+Result<std::vector<SubvolumeReport>> list_subvolumes(Admin& admin,
+                                                     const fs::VolumeAddress& address);
 
 }  // namespace rdmafs::tools

@@ -26,16 +26,6 @@ VolumeCheck::VolumeCheck(Console& console, fs::VolumeConnection& volume, const S
   findings_.differences.resize(unclaimed_.size());
 }
 
-template <class Rpc>
-Task<Result<typename Rpc::Reply>> VolumeCheck::call(GroupIndex group,
-                                                    typename Rpc::Request request) {
-  auto calling = volume_.call<Rpc>(group, std::move(request));
-  auto reply = co_await within(loop_, 60s, std::move(calling));
-  if (!reply)
-    co_return fail(EHOSTDOWN, "group {} stopped answering; run this again when it is back", group);
-  co_return std::move(*reply);
-}
-
 void VolumeCheck::show_progress(const char* activity) {
   console_.show_progress([&] {
     return fmt::format("{}: {} and {} so far", activity, counted(findings_.files, "file"),
@@ -52,12 +42,13 @@ Task<Result<VolumeCheck::Findings>> VolumeCheck::run() {
     const auto listed = co_await list_objects(group);
     if (!listed) co_return propagate(listed);
   }
-  CopyCheck copies(loop_, volume_, survey_, 0);
-  const auto walked = co_await walk(copies);
-  if (!walked) co_return propagate(walked);
-  const auto compared = co_await take_results(0, copies);
-  if (!compared) co_return propagate(compared);
-  saw_every_file_ &= copies.differences().empty();
+  const size_t homes = survey_.definition.level >= 2 ? unclaimed_.size() : 1;
+  for (size_t group = 0; group < homes; ++group) {
+    const auto walked = co_await walk(group);
+    if (!walked) co_return propagate(walked);
+  }
+  const auto joined = co_await check_junctions();
+  if (!joined) co_return propagate(joined);
   for (size_t group = 0; saw_every_file_ && group < unclaimed_.size(); ++group) {
     for (const FileId object : unclaimed_[group]) {
       const auto checked = co_await check_unclaimed(group, object);
@@ -74,7 +65,7 @@ Task<Result<VolumeCheck::Findings>> VolumeCheck::run() {
         "The copies of {} kept changing, and were not compared.", counted(busy_, "file")));
   if (!saw_every_file_ && unclaimed_.size() > 1)
     findings_.remarks.emplace_back(
-        "Some files were out of reach, so unclaimed objects were not looked for.");
+        "Some files were out of reach, so unclaimed objects and subvolumes were not looked for.");
   console_.clear_progress();
   co_return std::move(findings_);
 }
@@ -156,7 +147,7 @@ Task<> VolumeCheck::charge_objects() {
   for (; agree && charged < to_charge_.size(); ++charged) {
     show_progress("setting the owners of objects");
     const fs::ChargeFile::Request request{to_charge_[charged]};
-    const auto done = co_await call<fs::ChargeFile>(0, request);
+    const auto done = co_await call<fs::ChargeFile>(fs::home_of(request.file), request);
     if (done.code() == EHOSTDOWN) break;
     if (!done) {
       findings_.remarks.push_back(fmt::format("File {} may count against the wrong quota: {}.",
@@ -177,16 +168,16 @@ Task<Result<bool>> VolumeCheck::is_lost(fs::Layout layout, size_t object, bool i
   if (!named && named.code() != ESTALE) co_return propagate(named);
   if (named && read.code() != ESTALE) co_return read ? Result<bool>(false) : propagate(read);
   const fs::GetLayout::Request of_file{layout.key, true};
-  const auto file = co_await call<fs::GetLayout>(0, of_file);
+  const auto file = co_await call<fs::GetLayout>(fs::home_of(layout.key), of_file);
   if (!file) co_return file.code() == ESTALE ? Result<bool>(!indexed) : propagate(file);
   // It may have been cut or removed meanwhile.
   co_return file->layout && file->layout->generation == layout.generation &&
       file->attributes.links != 0 && layout.object_offset(object, file->attributes.size) != 0;
 }
 
-std::optional<std::string> VolumeCheck::doubt_of_tree() const {
+std::optional<std::string> VolumeCheck::doubt_of_tree(GroupIndex group) const {
   for (const Survey::Brick& brick : survey_.bricks) {
-    if (brick.group == 0 && !survey_.is_healthy(brick))
+    if (brick.group == group && !survey_.is_healthy(brick))
       return brick.name() + " is not in sync, and may have its file";
   }
   return std::nullopt;
@@ -194,7 +185,8 @@ std::optional<std::string> VolumeCheck::doubt_of_tree() const {
 
 Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
   const fs::GetLayout::Request of_file{fs::owner_of(object), true};
-  const auto file = co_await call<fs::GetLayout>(0, of_file);
+  const GroupIndex home = fs::home_of(object) < unclaimed_.size() ? fs::home_of(object) : 0;
+  const auto file = co_await call<fs::GetLayout>(home, of_file);
   if (!file && file.code() != ESTALE) co_return propagate(file);
   if (file && file->layout &&
       std::ranges::count(file->layout->objects, group, &fs::Layout::Object::group) != 0)
@@ -212,7 +204,7 @@ Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
                inode, group));
     co_return {};
   }
-  const auto doubt = doubt_of_tree();
+  const auto doubt = doubt_of_tree(home);
   const bool moves = repair_ && !doubt;
   if (moves) {
     const fs::RemoveObjects::Request request{{object}, true};
@@ -229,8 +221,9 @@ Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
 
 // ---- The tree
 
-Task<Result<>> VolumeCheck::walk(CopyCheck& copies) {
-  std::vector<Directory> left{{FileId::kRoot, ""}};
+Task<Result<>> VolumeCheck::walk(GroupIndex group) {
+  CopyCheck copies(loop_, volume_, survey_, group);
+  std::vector<Directory> left{{group, FileId::kRoot, ""}};
   const CopyCheck::Subject top{FileId::kRoot, "/", std::nullopt, true};
   auto done = co_await copies.add(top);
   while (done && !left.empty()) {
@@ -239,7 +232,10 @@ Task<Result<>> VolumeCheck::walk(CopyCheck& copies) {
     auto visited = co_await visit(std::move(next), left, copies);
     done = std::move(visited);
   }
-  co_return done;
+  if (!done) co_return done;
+  auto compared = co_await take_results(group, copies);
+  saw_every_file_ &= copies.differences().empty();
+  co_return compared;
 }
 
 Task<Result<>> VolumeCheck::visit(Directory directory, std::vector<Directory>& left,
@@ -247,22 +243,22 @@ Task<Result<>> VolumeCheck::visit(Directory directory, std::vector<Directory>& l
   for (std::optional<uint64_t> next = 0; next;) {
     show_progress("reading the tree");
     const fs::Audit::Request request{directory.id, *next, repair_};
-    const auto reply = co_await call<fs::Audit>(0, request);
+    const auto reply = co_await call<fs::Audit>(directory.group, request);
     if (reply.code() == ESTALE) break;
     const auto entries =
         reply ? decode<std::vector<fs::Audit::Entry>>(reply->payload.view()) : propagate(reply);
     if (!entries) co_return propagate(entries, "cannot list " + directory.path + "/");
     next = reply->next;
     for (const fs::Audit::Entry& entry : *entries) {
-      const std::string path = directory.path + "/" + entry.name;
-      ++findings_.files;
+      const std::string path = place(directory, entry);
+      if (directory.group == 0 || directory.id != FileId::kRoot) ++findings_.files;
       if (entry.unindexed)
         report(repair_,
                fmt::format("{}: {} the index", path, repair_ ? "put back in" : "missing from"));
       if (!entry.trouble.empty())
         report(false, fmt::format("{}: {}", *troubled_paths_.insert(path).first, entry.trouble));
       const bool reachable = entry.id != FileId::kNone && (repair_ || !entry.unindexed);
-      if (entry.is_directory && reachable) left.push_back({entry.id, path});
+      if (entry.is_directory && reachable) left.push_back({directory.group, entry.id, path});
       if ((entry.is_directory && entry.unindexed && !repair_) || !entry.trouble.empty())
         saw_every_file_ = false;
       if (entry.layout && entry.layout->is_valid()) {

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "tools/admin/copy_check.h"
+#include "tools/admin/group_call.h"
 
 namespace rdmafs::tools {
 
@@ -30,24 +31,36 @@ class VolumeCheck : Immovable {
 
  private:
   struct Directory {
+    fs::GroupIndex group = 0;
     fs::FileId id{};
     std::string path;
   };
 
   template <class Rpc>
-  Task<Result<typename Rpc::Reply>> call(fs::GroupIndex group, typename Rpc::Request request);
+  Task<Result<typename Rpc::Reply>> call(fs::GroupIndex group, typename Rpc::Request request) {
+    return call_group<Rpc>(loop_, volume_, group, std::move(request));
+  }
   Task<Result<>> list_objects(fs::GroupIndex group);
-  Task<Result<>> walk(CopyCheck& copies);
+  Task<Result<>> walk(fs::GroupIndex group);
   Task<Result<>> visit(Directory directory, std::vector<Directory>& left, CopyCheck& copies);
   Task<Result<>> check_objects(std::string path, fs::Layout layout, bool indexed);
   Task<> charge_objects();
   Task<Result<bool>> is_lost(fs::Layout layout, size_t object, bool indexed);
   Task<Result<>> check_unclaimed(fs::GroupIndex group, fs::FileId object);
+
+  // In junction_check.cpp.
+  /// Notes a junction or a root. Returns the entry's path in the volume.
+  std::string place(const Directory& directory, const fs::Audit::Entry& entry);
+  Task<Result<>> check_junctions();
+  Task<Result<>> check_lone_root(fs::FileId root);
+  Task<Result<>> check_lone_junction(fs::FileId junction, std::string path);
+  Task<Result<bool>> exists(fs::GroupIndex group, fs::FileId directory);
+
   Task<Result<>> take_results(fs::GroupIndex group, CopyCheck& copies);
   void show_progress(const char* activity);
   void report(bool mended, std::string line);
-  /// Why an object that no file claims may still be needed, if so.
-  [[nodiscard]] std::optional<std::string> doubt_of_tree() const;
+  /// Why the group's tree may have more than the walk has seen, if so.
+  [[nodiscard]] std::optional<std::string> doubt_of_tree(fs::GroupIndex group) const;
 
   Console& console_;
   Loop& loop_;
@@ -62,6 +75,9 @@ class VolumeCheck : Immovable {
   std::map<std::string, int> unreadable_objects_;
   std::set<std::string> troubled_paths_;
   std::vector<fs::FileId> to_charge_;
+  /// The paths of the junctions, and the roots that the other groups have.
+  std::map<fs::FileId, std::string> junctions_;
+  std::set<fs::FileId> roots_;
   /// If this is false, an unclaimed object may belong to a file that the walk could not reach.
   bool saw_every_file_ = true;
   uint64_t busy_ = 0;

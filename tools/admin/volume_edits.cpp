@@ -125,8 +125,8 @@ Result<> check_replaceable(const Survey& survey, const Survey::Brick& old, bool 
   }
   if (force) return {};
   return fail(EBUSY,
-              "{} has no mirror, so the files that have a part on it would be lost; add --force to "
-              "accept that",
+              "{} has no mirror, so its subvolumes and the files that have a part on it would be "
+              "lost; add --force to accept that",
               old.name());
 }
 

@@ -51,8 +51,8 @@ std::string room_text(const Brick& brick) {
                      room == Room::kFull ? "full" : "nearly full",
                      room_for_bytes(space) == room ? amount_text(space.available_bytes)
                                                    : counted(space.free_files, "inode"),
-                     brick.group == 0 ? "every new file needs it"
-                                      : "the large files that it holds need it to grow");
+                     brick.group == 0 ? "new files outside other groups' subvolumes need it"
+                                      : "its subvolumes and large files need it to grow");
 }
 
 /// The present heal of the brick, or the last.

@@ -195,6 +195,7 @@ std::vector<GrantTable::Awaited> Delegator::recall_everything() {
 
 Task<> Delegator::recall_all() {
   is_granting_ = false;
+  is_ending_ = true;
   std::vector<GrantTable::Awaited> all = recall_everything();
   std::vector<GrantTable::Awaited>* awaited = &all;
   co_await await_answers(awaited);
@@ -203,6 +204,7 @@ Task<> Delegator::recall_all() {
 
 void Delegator::mute() {
   is_granting_ = false;
+  is_ending_ = true;
   watching_.cancel();
   for (const auto& entry : holders_) entry.second->mute();
 }
@@ -217,9 +219,11 @@ void Delegator::close() {
 // ---- Changes from outside
 
 void Delegator::watch(const WatchOutside& watch_outside) {
+  if (is_ending_) return;
   auto watch = watch_outside(loop_, store_.local().directory->path());
   if (watch) {
     is_granting_ = true;
+    activity_.note_unknown_change();  // What is being read now was not watched.
     return watching_.spawn(follow_outside_changes(std::move(*watch)));
   }
   loop_.log().info("granting no delegations, since direct changes to {} cannot be watched: {}",

@@ -119,6 +119,8 @@ class Delegator : Immovable {
   GrantTable table_;
   Activity activity_;
   bool is_granting_;
+  /// It will never grant again.
+  bool is_ending_ = false;
   /// Nothing is granted until then.
   TimePoint calm_at_;
   bool is_closed_ = false;

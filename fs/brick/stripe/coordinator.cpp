@@ -1,9 +1,12 @@
 #include "fs/brick/stripe/coordinator.h"
 
+#include "fs/cluster/subvolume_list.h"
+
 namespace rdmafs::fs {
 namespace {
 
 constexpr Duration kSpreadInterval = 500ms;
+constexpr Duration kJunctionInterval = 5s;
 
 }  // namespace
 
@@ -11,11 +14,11 @@ Coordinator::Coordinator(ReplicatedStore& store, const Network& network,
                          const std::set<FileId>& deleting)
     : store_(store),
       volume_(store.loop(), network, {.self = store.local().directory->id()}),
-      groups_(store.loop(), volume_),
+      groups_(store.loop(), volume_, store.local().directory->group()),
       stripes_(store, groups_, deleting),
       background_(store.loop()) {
   follow_definition();
-  background_.spawn(spread_definition());
+  background_.spawn(groups_.own() == 0 ? spread_definition() : follow_junctions());
 }
 
 void Coordinator::follow_definition() { volume_.adopt(*store_.local().directory->definition()); }
@@ -48,6 +51,21 @@ Task<> Coordinator::spread_definition() {
       auto offering = brick->call<Adopt>(offer());
       co_await within(store_.loop(), 2s, std::move(offering));
     }
+  }
+}
+
+Task<> Coordinator::follow_junctions() {
+  const AskForSubvolumes ask = [this](ListSubvolumes::Request request) {
+    return groups_.call<ListSubvolumes>(0, request);
+  };
+  const std::optional home = groups_.own();
+  while (true) {
+    const auto junctions = co_await fetch_subvolumes(ask, home);
+    if (junctions) {
+      paths_.clear();
+      for (const Subvolume& junction : *junctions) paths_[junction.root] = junction.path;
+    }
+    co_await sleep_for(store_.loop(), kJunctionInterval);
   }
 }
 

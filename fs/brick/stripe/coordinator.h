@@ -4,8 +4,9 @@
 
 namespace rdmafs::fs {
 
-/// The extra work of group 0's serving brick in a volume of several bricks. It connects to every
-/// brick as a client would, for Stripes, and sends the latest definition to any that lacks it.
+/// The extra work of a home's serving brick in a volume of several bricks. It connects to every
+/// brick as a client would, for Stripes. In group 0 it sends the latest definition to any brick
+/// that lacks it. In another group it learns from group 0 what its subvolumes are called.
 class Coordinator : Immovable {
  public:
   Coordinator(ReplicatedStore& store, const Network& network, const std::set<FileId>& deleting);
@@ -19,14 +20,18 @@ class Coordinator : Immovable {
 
   DataGroups& groups() { return groups_; }
   Stripes& stripes() { return stripes_; }
+  /// Of this group's subvolumes in the volume, by their roots, as of a few seconds ago.
+  [[nodiscard]] const std::map<FileId, std::string>& junction_paths() const { return paths_; }
 
  private:
   Task<> spread_definition();
+  Task<> follow_junctions();
 
   ReplicatedStore& store_;
   VolumeConnection volume_;
   DataGroups groups_;
   Stripes stripes_;
+  std::map<FileId, std::string> paths_;
   Scope background_;
 };
 

@@ -49,7 +49,7 @@ Task<> DataGroups::refresh_space(TimePoint not_before) {
 
 Task<GetSpace::Reply> DataGroups::total_space() {
   co_await refresh_space(loop_.now());
-  GetSpace::Reply total = space_.front().last;  // Only group 0 limits the number of files.
+  GetSpace::Reply total = space_[own_].last;  // Only the home limits the number of files.
   std::set<uint64_t> counted{total.filesystem};
   for (const Space& space : space_) {
     if (!counted.insert(space.last.filesystem).second) continue;
@@ -73,7 +73,7 @@ Task<std::vector<GroupIndex>> DataGroups::choose_groups() {
     }
   }
   // With no inode anywhere, the attempt gives the error.
-  if (rooms.empty() && space_.front().reachable) rooms.push_back({});
+  if (rooms.empty() && space_[own_].reachable) rooms.push_back({own_});
   co_return place_stripes(std::move(rooms), [this] { return loop_.random(); });
 }
 

@@ -7,14 +7,16 @@
 
 namespace rdmafs::fs {
 
-/// Group 0's calls to the groups that hold objects, which may include group 0 itself. It also keeps
+/// A home's calls to the groups that hold objects, which may include the home itself. It also keeps
 /// track of their free space, to place new files.
 class DataGroups : Immovable {
  public:
   static constexpr Duration kUsualLimit = 10s;
 
-  DataGroups(Loop& loop, VolumeConnection& volume)
-      : loop_(loop), volume_(volume), refreshing_(loop) {}
+  DataGroups(Loop& loop, VolumeConnection& volume, GroupIndex own)
+      : loop_(loop), volume_(volume), own_(own), refreshing_(loop) {}
+
+  [[nodiscard]] GroupIndex own() const { return own_; }
 
   /// Fails with kGroupAway rather than wait for long. The request may then still run.
   template <class Rpc>
@@ -74,6 +76,7 @@ class DataGroups : Immovable {
 
   Loop& loop_;
   VolumeConnection& volume_;
+  const GroupIndex own_;
   std::set<GroupIndex> given_up_;
   bool closed_ = false;
   std::vector<Space> space_;

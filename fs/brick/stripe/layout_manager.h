@@ -6,7 +6,7 @@
 
 namespace rdmafs::fs {
 
-/// Keeps each striped file's layout and its objects in step, on group 0. fs/protocol/layout.h
+/// Keeps each striped file's layout and its objects in step, on the home. fs/protocol/layout.h
 /// describes such a file. A layout is on stable storage here before any object is shaped to match
 /// it, so that after a crash the work can be finished.
 ///

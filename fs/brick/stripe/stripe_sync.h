@@ -4,9 +4,9 @@
 
 namespace rdmafs::fs {
 
-/// fsync for striped files, on group 0. It syncs a file's objects and then the file, and records in
-/// the layout how much of each object is on stable storage. From that record a reader can tell an
-/// object that was lost from one whose unsynced writes a power cut took.
+/// fsync for striped files, on the home. It syncs a file's objects and then the file, and records
+/// in the layout how much of each object is on stable storage. From that record a reader can tell
+/// an object that was lost from one whose unsynced writes a power cut took.
 class StripeSync : Immovable {
  public:
   StripeSync(ReplicatedStore& store, DataGroups& groups, LayoutManager& layouts);

@@ -4,8 +4,8 @@
 
 namespace rdmafs::fs {
 
-/// Group 0's handlers for the requests on a file's contents, when the file is striped or may become
-/// so. Each has to involve the file's objects, in other groups, as well as the file itself.
+/// The home's handlers for the requests on a file's contents, when the file is striped or may
+/// become so. Each has to involve the file's objects, in other groups, as well as the file itself.
 class Stripes : Immovable {
  public:
   /// Files in `deleting` count as gone.

@@ -314,7 +314,8 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
     if (done) done = mend_xattrs(*file.local, {});
     if (done) done = mend_xattrs(*file.local, state.xattrs);
   }
-  if (done && std::ranges::count(state.xattrs, kDeclarationXattr, &Xattr::name) != 0)
+  const bool is_declared = std::ranges::count(state.xattrs, kDeclarationXattr, &Xattr::name) != 0;
+  if (done && (is_declared || store_.directory->is_junction(file.id)))
     done = store_.subvolumes.doubt(file.id);
   AttributeChanges last{.atime = wanted.atime, .mtime = wanted.mtime};
   if (!S_ISLNK(wanted.mode)) last.mode = wanted.mode;

@@ -209,6 +209,7 @@ void BrickDirectory::publish(Definition definition) {
   striped_ = definition.groups.size() > 1;
   mirrored_ = definition.is_replicated();
   level_ = definition.level;
+  group_ = definition.group_of(id_).value_or(group_);
   definition_ = std::make_shared<const Definition>(std::move(definition));
 }
 

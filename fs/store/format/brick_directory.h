@@ -6,6 +6,7 @@
 #include <string>
 
 #include "fs/protocol/admin_rpcs.h"
+#include "fs/protocol/layout.h"
 #include "fs/store/disk/host.h"
 #include "fs/store/disk/local_file.h"
 #include "net/base/log.h"
@@ -48,6 +49,12 @@ class BrickDirectory : Immovable {
   [[nodiscard]] bool is_striped() const { return striped_; }
   [[nodiscard]] bool is_mirrored() const { return mirrored_; }
   [[nodiscard]] Level level() const { return level_; }
+  /// 0 for a brick that is in none.
+  [[nodiscard]] GroupIndex group() const { return group_; }
+  /// Whether a directory with this id stands for a subvolume in another group.
+  [[nodiscard]] bool is_junction(FileId id) const {
+    return home_of(id) != 0 && home_of(id) < kMaxBricks && !is_object(id) && group_ == 0;
+  }
 
   /// Stores a definition. It refuses that of another volume, and ignores one that is not newer.
   Result<Adopt::Reply> handle(const Adopt::Request& request);
@@ -89,6 +96,7 @@ class BrickDirectory : Immovable {
   std::atomic<bool> striped_ = false;
   std::atomic<bool> mirrored_ = false;
   std::atomic<Level> level_ = 1;
+  std::atomic<GroupIndex> group_ = 0;
 };
 
 }  // namespace rdmafs::fs

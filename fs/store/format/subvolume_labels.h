@@ -46,6 +46,14 @@ inline Result<std::optional<SubvolumeLabel>> read_subvolume_label(const LocalFil
   return read_xattr_record<SubvolumeLabel>(file, kSubvolumeLabelXattr);
 }
 
+/// Whether the file has a declaration or a label, even one that is out of date.
+inline Result<bool> is_part_of_subvolume(const LocalFile& file) {
+  const auto declaration = read_declaration(file);
+  const auto label = declaration ? read_subvolume_label(file) : propagate(declaration);
+  if (!label) return propagate(label);
+  return *declaration || *label;
+}
+
 inline Result<> write_subvolume_label(const LocalFile& file, const SubvolumeLabel& label) {
   return file.set_xattr(kSubvolumeLabelXattr, encode(label), 0);
 }

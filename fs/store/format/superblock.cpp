@@ -11,8 +11,10 @@
 namespace rdmafs::fs {
 namespace {
 
-/// The top 16 bits of a file's id are 0.
-constexpr uint64_t kIdLimit = uint64_t{1} << 48;
+/// A blank brick can take the place of a lost one in any group but 0, while junctions, objects and
+/// clients still have the old one's ids. So such a home counts from a random place between these.
+constexpr uint64_t kLeastHomeStart = kSerialLimit >> 8;
+constexpr uint64_t kMostHomeStart = kSerialLimit >> 1;
 
 /// One sync reserves this many. A restart skips what is left of them.
 constexpr uint64_t kIdsPerSync = 1 << 16;
@@ -44,9 +46,9 @@ uint64_t random_number(Host& host) {
 Result<std::unique_ptr<Superblock>> Superblock::open(const BrickDirectory& directory) {
   auto file = RecordFile::open(directory.private_directory(), "ledger");
   if (!file) return propagate(file, ".rdmafs/ledger");
-  auto superblock = std::make_unique<Superblock>(directory.host(), std::move(*file),
-                                                 "lost-" + to_hex(directory.id()));
-  const auto loaded = superblock->load(directory);
+  auto superblock =
+      std::make_unique<Superblock>(directory, std::move(*file), "lost-" + to_hex(directory.id()));
+  const auto loaded = superblock->load();
   if (loaded.code() == EBADMSG) {
     return fail(EBADMSG,
                 ".rdmafs/ledger is damaged; unmount every client, then remove it and "
@@ -56,7 +58,7 @@ Result<std::unique_ptr<Superblock>> Superblock::open(const BrickDirectory& direc
   return superblock;
 }
 
-Result<> Superblock::load(const BrickDirectory& directory) {
+Result<> Superblock::load() {
   const auto host_boot = host_.boot_id();
   if (!host_boot) return propagate(host_boot);
   const auto stored = file_.read();
@@ -71,7 +73,7 @@ Result<> Superblock::load(const BrickDirectory& directory) {
     const std::string before = std::exchange(field, now);
     return !before.empty() && before != now;
   };
-  const bool remounted = renew(record.mounted_as, directory.top().mount_identity());
+  const bool remounted = renew(record.mounted_as, directory_.top().mount_identity());
   started_at_ = host_.wall_clock();
   has_run_before_ = !stored->empty();
   lost_attributes_ = !record.home.empty() && !*kept_attributes;
@@ -102,21 +104,30 @@ Result<> Superblock::begin_run() {
   return saved;
 }
 
-Result<uint64_t> Superblock::take_ids(uint64_t count) {
+Result<FileId> Superblock::take_ids(GroupIndex home, uint64_t count) {
   const std::lock_guard lock(mutex_);
-  const uint64_t first = next_id_;
-  if (first + count > kIdLimit) return fail(ENOSPC, "the brick has used up its file ids");
+  uint64_t first = next_id_;
+  if (home != 0 && first < kLeastHomeStart)
+    first = kLeastHomeStart + random_number(host_) % (kMostHomeStart - kLeastHomeStart);
+  if (first + count > kSerialLimit) return fail(ENOSPC, "the brick has used up its file ids");
   if (auto advanced = advance_to(first + count); !advanced) return propagate(advanced);
-  return first;
+  return id_from(home, first);
+}
+
+// What lies outside the subvolumes, such as lost+found, has ids of group 0 on any brick.
+bool Superblock::may_issue(FileId id) const {
+  return !is_object(id) && (home_of(id) == 0 || home_of(id) == directory_.group());
 }
 
 Result<> Superblock::retire_id(FileId id) {
   const std::lock_guard lock(mutex_);
-  if (number(id) < next_id_ || number(id) >= kIdLimit) return {};
-  return advance_to(number(id) + 1);
+  if (!may_issue(id) || serial_of(id) < next_id_) return {};
+  return advance_to(serial_of(id) + 1);
 }
 
-bool Superblock::was_issued(FileId id) const { return id > FileId::kRoot && number(id) < next_id_; }
+bool Superblock::was_issued(FileId id) const {
+  return may_issue(id) && serial_of(id) > number(FileId::kRoot) && serial_of(id) < next_id_;
+}
 
 // The kernel reports a loss only once, and a failing disk can take long over the record. So the
 // marker comes first, in case the brick is killed meanwhile.

@@ -17,7 +17,7 @@ namespace rdmafs::fs {
 class Superblock : Immovable {
  public:
   struct Record {
-    uint64_t id_ceiling = 0;  // No id from here up has been given out.
+    uint64_t id_ceiling = 0;  // No serial number from here up has been given out.
     uint64_t first_change = 0;
     WriteVerifier verifier = 0;
     /// The kernel's boot id while a brick runs or after it was killed; empty after a clean stop;
@@ -38,8 +38,11 @@ class Superblock : Immovable {
 
   static Result<std::unique_ptr<Superblock>> open(const BrickDirectory& directory);
 
-  Superblock(Host& host, RecordFile file, std::string marker)
-      : host_(host), file_(std::move(file)), marker_(std::move(marker)) {}
+  Superblock(const BrickDirectory& directory, RecordFile file, std::string marker)
+      : directory_(directory),
+        host_(directory.host()),
+        file_(std::move(file)),
+        marker_(std::move(marker)) {}
 
   /// Whether the last run lost unsynced writes, to a power cut, a failing disk or a crashed
   /// filesystem.
@@ -64,16 +67,17 @@ class Superblock : Immovable {
   /// at `other`. May block.
   Result<> restart_changes(uint64_t other);
 
-  /// Returns the first of `count` new ids. Not even a power cut lets them be given out again. May
-  /// block.
-  Result<uint64_t> take_ids(uint64_t count);
+  /// Returns the first of `count` new ids for files of this home. Not even a power cut lets them be
+  /// given out again. May block.
+  Result<FileId> take_ids(GroupIndex home, uint64_t count);
 
   /// Keeps an id that a file already has from being given out later. May block.
   Result<> retire_id(FileId id);
 
   [[nodiscard]] bool was_issued(FileId id) const;
+  /// These two are serial numbers; see serial_of().
   [[nodiscard]] uint64_t next_id() const { return next_id_; }
-  /// Every id that this run gives out is at least this.
+  /// Every id that this run gives out has at least this.
   [[nodiscard]] uint64_t first_id() const { return first_id_; }
 
   [[nodiscard]] WriteVerifier verifier() const { return verifier_; }
@@ -103,10 +107,12 @@ class Superblock : Immovable {
   Result<> note_clean_stop();
 
  private:
-  Result<> load(const BrickDirectory& directory);
+  Result<> load();
+  [[nodiscard]] bool may_issue(FileId id) const;
   Result<> advance_to(uint64_t next_id);
   Result<> save(const Record& record);
 
+  const BrickDirectory& directory_;
   Host& host_;
   RecordFile file_;
   /// The name of a Host marker, for when the disk is too broken to record that it is broken.

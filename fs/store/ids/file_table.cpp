@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "fs/store/format/stripe_labels.h"
+#include "fs/store/format/subvolume_labels.h"
 #include "fs/store/ids/id_names.h"
 #include "fs/store/ids/rebuild.h"
 #include "net/base/rare.h"
@@ -194,17 +195,32 @@ Result<FileId> FileTable::identify(const File& directory, const LocalFile& file)
   auto id = seen ? seen->id : labels_.read(file);
   if (!id) return id;
   const auto indexed = index_->find(*id);
-  if (indexed && indexed->bytes == handle->bytes) return id;
+  if (indexed && indexed->bytes == handle->bytes && !crosses_homes(directory.id, *id)) return id;
   const auto created = creating_.lock(directory.id);
-  return settle_identity(file, *handle);
+  return settle_identity(directory.id, file, *handle);
 }
 
-Result<FileId> FileTable::settle_identity(const LocalFile& file, const DiskHandle& handle) {
+// A file that was copied here from another group's brick, with its attributes, has an id that would
+// send clients there. It counts as having none.
+Result<FileId> FileTable::read_id_in(FileId directory, const LocalFile& file) {
+  auto id = labels_.read(file);
+  const bool may_be_root = directory == FileId::kRoot && directory_.group() != 0;
+  if (!id || may_be_root || home_of(*id) == home_inside(directory)) return id;
+  if (!directory_.is_junction(*id)) return FileId::kNone;
+  const auto status = file.status();
+  if (!status) return propagate(status);
+  const auto is_copy = S_ISDIR(status->st_mode) ? is_part_of_subvolume(file) : true;
+  if (!is_copy) return propagate(is_copy);
+  return *is_copy ? FileId::kNone : *id;
+}
+
+Result<FileId> FileTable::settle_identity(FileId directory, const LocalFile& file,
+                                          const DiskHandle& handle) {
   const std::lock_guard lock(labelling_);
   const auto status = file.status();
   if (!status) return propagate(status);
   if (status->st_nlink == 0) return fail(ESTALE);
-  auto id = labels_.read(file);  // Again: whoever held the lock may have labelled it.
+  auto id = read_id_in(directory, file);  // Again: whoever held the lock may have labelled it.
   if (!id) return id;
   const auto indexed = index_->find(*id);
   if (indexed && indexed->bytes == handle.bytes) return id;
@@ -218,15 +234,14 @@ Result<FileId> FileTable::settle_identity(const LocalFile& file, const DiskHandl
     count_change(*id);
     return stored ? id : propagate(stored);
   }
-  const auto fresh = superblock_.take_ids(1);
-  if (!fresh) return propagate(fresh);
-  const auto labelled = label(file, FileId{*fresh});
+  auto fresh = superblock_.take_ids(home_inside(directory), 1);
+  if (!fresh) return fresh;
+  const auto labelled = label(file, *fresh);
   if (labelled.code() == EPERM) {
     return fail(EPERM,
                 "a file on the brick is immutable, so it cannot be given an id; use chattr -ia");
   }
-  if (!labelled) return propagate(labelled);
-  return FileId{*fresh};
+  return labelled ? fresh : propagate(labelled);
 }
 
 Result<> FileTable::label(const LocalFile& file, FileId id) {

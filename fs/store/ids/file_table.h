@@ -99,7 +99,11 @@ class FileTable : Immovable {
   Result<LocalFile> open_indexed(FileId id);
   [[nodiscard]] bool lies_inside(const LocalFile& directory) const;
   Result<FileId> identify(const File& directory, const LocalFile& file);
-  Result<FileId> settle_identity(const LocalFile& file, const DiskHandle& handle);
+  Result<FileId> read_id_in(FileId directory, const LocalFile& file);
+  Result<FileId> settle_identity(FileId directory, const LocalFile& file, const DiskHandle& handle);
+  [[nodiscard]] GroupIndex home_inside(FileId directory) const {
+    return directory_.is_junction(directory) ? 0 : home_of(directory);
+  }
   Result<> label(const LocalFile& file, FileId id);
 
   /// What was last learnt of the file, if it has not changed since.

@@ -123,9 +123,9 @@ Result<> Accounts::declare(FileId root, const Declaration& declaration) {
     set_limit(root, declaration.limit);
     return {};
   }
-  const std::vector<Subvolume> earlier = find(root) ? list(root, 1) : std::vector<Subvolume>();
+  const auto earlier = describe(root);
   drop(root);
-  return add(root, declaration, earlier.empty() ? "" : earlier.front().path);
+  return add(root, declaration, earlier ? earlier->path : "");
 }
 
 // The record stays for now, since a power cut may bring the subvolume back.
@@ -173,6 +173,12 @@ std::vector<Subvolume> Accounts::list(FileId first, size_t count) const {
       all.back().counted_files = walk->second.sum.files;
   }
   return all;
+}
+
+std::optional<Subvolume> Accounts::describe(FileId root) const {
+  std::vector<Subvolume> listed = list(root, 1);
+  if (listed.empty() || listed.front().root != root) return std::nullopt;
+  return std::move(listed.front());
 }
 
 void Accounts::set_path(FileId root, std::string path) {

@@ -83,6 +83,7 @@ class Accounts : Immovable {
   [[nodiscard]] Result<> check_room(const Label& label, Usage more) const;
   [[nodiscard]] size_t size() const;
   [[nodiscard]] std::vector<Subvolume> list(FileId first = {}, size_t count = SIZE_MAX) const;
+  [[nodiscard]] std::optional<Subvolume> describe(FileId root) const;
   void set_path(FileId root, std::string path);
 
   [[nodiscard]] bool has_walks() const { return has_walks_; }

@@ -82,8 +82,8 @@ Result<> Subvolumes::check(const File& file, const Allocate::Request& request) {
   if (end <= *size) return {};
   if ((request.flags & FALLOC_FL_KEEP_SIZE) == 0)
     return accounts_.check_room(**label, {end - *size});
-  const bool has_limit = !accounts_.check_room(**label, {kNoLimit});
-  if (!has_limit) return {};
+  const auto account = accounts_.describe((*label)->root);
+  if (!account || account->limit.bytes == kNoLimit) return {};
   return fail(EOPNOTSUPP, "a subvolume's limit cannot count space past the end of a file");
 }
 
@@ -92,6 +92,7 @@ Result<> Subvolumes::check(const File& file, const Allocate::Request& request) {
 Result<File> Subvolumes::count_creation(const File& parent, FileId id,
                                         const std::function<Result<File>()>& create) {
   constexpr Usage kNewFile{.files = 1};
+  if (directory_.is_junction(id)) return add_junction(parent, id, create);
   if (is_being_healed_) return create();  // The parent may not be in its place yet.
   const auto label = around_entries(parent);
   if (!label) return propagate(label);

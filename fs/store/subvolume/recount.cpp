@@ -10,6 +10,12 @@ bool is_gone(int code) { return code == ENOENT || code == ESTALE; }
 
 }  // namespace
 
+Result<std::optional<Declaration>> declaration_of(const BrickDirectory& brick,
+                                                  const File& directory) {
+  if (brick.is_junction(directory.id)) return Declaration();
+  return read_declaration(*directory.local);
+}
+
 Result<> Recount::step() {
   const auto next = accounts_.next_place();
   if (!next) return {};
@@ -28,7 +34,7 @@ Result<std::optional<uint64_t>> Recount::list_root(const Accounts::WalkId& walk,
   const auto lock = name_locks_.lock(id);
   const auto root = files_.open(id);
   const auto present = root ? without_value(files_.attributes(*root)) : propagate(root);
-  const auto declaration = present ? read_declaration(*root->local) : propagate(present);
+  const auto declaration = present ? declaration_of(directory_, *root) : propagate(present);
   if (!declaration && !is_gone(declaration.code())) return propagate(declaration);
   if (!declaration || !*declaration) {
     accounts_.drop(id);

@@ -5,6 +5,10 @@
 
 namespace rdmafs::fs {
 
+/// Empty unless the directory is a subvolume's root, or a junction.
+Result<std::optional<Declaration>> declaration_of(const BrickDirectory& brick,
+                                                  const File& directory);
+
 /// Walks the subvolumes that are new or in doubt. It labels each file that lacks its label, and
 /// counts it. Any thread may call, but only one may step(). Calls block.
 ///

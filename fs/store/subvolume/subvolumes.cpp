@@ -10,10 +10,13 @@ Result<> Subvolumes::load() {
 
 // ---- Declaring
 
-Result<> Subvolumes::open_account(const File& root, const Declaration& declaration) {
+void Subvolumes::begin_counting() {
   are_in_use_ = true;
-  uncounted_changes_.lock();  // Those that are under way end first.
-  uncounted_changes_.unlock();
+  const std::lock_guard lock(uncounted_changes_);  // Those that are under way end first.
+}
+
+Result<> Subvolumes::open_account(const File& root, const Declaration& declaration) {
+  begin_counting();
   const auto path = path_of(root);
   if (!path) return propagate(path);
   auto declared = accounts_.declare(root.id, declaration);
@@ -36,22 +39,45 @@ Result<> Subvolumes::check_none_below(const File& directory) {
   return {};
 }
 
-Result<> Subvolumes::check_new(const File& directory, const SetSubvolume::Request& request) {
-  if (!request.nonce) return fail(EINVAL, "it is not a subvolume; see `rdmafs subvolume list`");
+// `where` is the new root, or its parent.
+Result<> Subvolumes::check_may_add(const File& where, FileId root) {
   if (directory_.level() < 2)
     return fail(EOPNOTSUPP, "subvolumes need level 2; see `rdmafs volume upgrade --help`");
-  if (directory.id == FileId::kRoot) return fail(EINVAL, "it is the volume's top");
   if (accounts_.size() >= kMaxSubvolumes)
     return fail(EMLINK, "a volume has at most {} subvolumes", kMaxSubvolumes);
-  const auto around = around_entries(directory);
+  const auto around = around_entries(where);
   if (!around) return propagate(around);
-  if (*around && (*around)->root != directory.id)
+  if (*around && (*around)->root != root)
     return fail(EINVAL, "it lies inside another subvolume, and they do not nest");
-  return check_none_below(directory);
+  return {};
+}
+
+Result<> Subvolumes::check_new(const File& directory, const SetSubvolume::Request& request) {
+  if (!request.nonce) return fail(EINVAL, "it is not a subvolume; see `rdmafs subvolume list`");
+  if (directory.id == FileId::kRoot) return fail(EINVAL, "it is the volume's top");
+  const auto allowed = check_may_add(directory, directory.id);
+  return allowed ? check_none_below(directory) : allowed;
+}
+
+// As below, the account comes first.
+Result<File> Subvolumes::add_junction(const File& parent, FileId id,
+                                      const std::function<Result<File>()>& create) {
+  if (auto fit = enforces_ ? check_may_add(parent, id) : Result<>(); !fit) return propagate(fit);
+  begin_counting();
+  if (auto declared = accounts_.declare(id, {}); !declared) return propagate(declared);
+  auto junction = create();
+  const auto path = junction ? path_of(*junction) : propagate(junction);
+  if (path) {
+    accounts_.set_path(id, *path);
+  } else {
+    paths_are_stale_ = true;
+  }
+  return junction;
 }
 
 // The account comes first. If the declaration does not follow, the account's walk finds that out.
 Result<SetSubvolume::Reply> Subvolumes::handle(const SetSubvolume::Request& request) {
+  if (directory_.is_junction(request.file)) return fail(EINVAL, "its home is another group");
   const auto lock = name_locks_.lock(request.file);
   const auto root = files_.open(request.file);
   if (!root) return propagate(root);
@@ -109,10 +135,10 @@ GetSpace::Reply Subvolumes::narrow(GetSpace::Reply space, FileId file) {
   const Inside inside =
       ((*found)->is_directory() ? around_entries(*found) : label_of(*found->local))
           .value_or(std::nullopt);
-  const auto listed = inside ? accounts_.list(inside->root, 1) : std::vector<Subvolume>();
-  if (listed.empty() || listed.front().root != inside->root) return space;
-  const Usage limit = listed.front().limit;
-  const Usage left = limit - listed.front().used;
+  const auto account = inside ? accounts_.describe(inside->root) : std::nullopt;
+  if (!account) return space;
+  const Usage limit = account->limit;
+  const Usage left = limit - account->used;
   if (limit.bytes != kNoLimit) {
     space.total_bytes = limit.bytes;
     space.free_bytes = left.bytes;
@@ -136,7 +162,7 @@ void Subvolumes::tidy() {
 Result<> Subvolumes::doubt(FileId directory) {
   const auto lock = name_locks_.lock(directory);
   const auto root = files_.open(directory);
-  const auto declaration = root ? read_declaration(*root->local) : propagate(root);
+  const auto declaration = root ? declaration_of(directory_, *root) : propagate(root);
   if (!declaration || !*declaration) return without_value(declaration);
   const auto opened = open_account(*root, **declaration);
   return opened ? accounts_.doubt(directory) : opened;

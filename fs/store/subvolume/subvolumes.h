@@ -11,7 +11,8 @@ namespace rdmafs::fs {
 /// counted and checked. In a volume that has never had a subvolume, that costs no system call. Any
 /// thread may call, and calls block unless they say otherwise.
 ///
-/// Every copy labels and counts for itself, but only the one that serves refuses anything.
+/// Every copy labels and counts for itself, but only the one that serves refuses anything. A
+/// junction counts as an empty subvolume, so that it is listed and nothing nests around it.
 class Subvolumes : Immovable {
  public:
   /// Empty outside all subvolumes.
@@ -84,9 +85,13 @@ class Subvolumes : Immovable {
   Result<Inside> search_upwards(const File& directory);
   /// What the file counts for now.
   Usage usage_now(FileId id, const struct stat& status);
+  Result<> check_may_add(const File& where, FileId root);
   Result<> check_new(const File& directory, const SetSubvolume::Request& request);
   Result<> check_none_below(const File& directory);
+  void begin_counting();
   Result<> open_account(const File& root, const Declaration& declaration);
+  Result<File> add_junction(const File& parent, FileId id,
+                            const std::function<Result<File>()>& create);
   Result<std::string> path_of(const File& directory);
   void refresh_paths();
 

@@ -101,7 +101,7 @@ void strand(Strike& strike, Twist twist, const Machine& holder, Member& serving,
   }
   const bool stays = twist == Twist::kStaysWithPrimary;
   strike.note("{} is cut off{}", holder.name, stays ? ", with " + brick.name : "");
-  for (const Member* member : strike.world.group(0)) {
+  for (const Member* member : strike.world.group(strike.world.shape.home)) {
     if (stays && member == &serving) continue;
     cuts.add_both_ways(holder.address, member->host.machine.address);
     if (stays) cuts.add_both_ways(brick.address, member->host.machine.address);
@@ -119,7 +119,8 @@ Task<> strand_holder(Strike& strike) {
   if (world.clients.size() < 2) co_return;
   const auto vigil = std::make_shared<Vigil>(world);
   const bool has_begun = co_await vigil->begin();
-  Member* serving = world.shape.copies == 1 ? world.group(0).front() : world.primary(0);
+  const size_t home = world.shape.home;
+  Member* serving = world.shape.copies == 1 ? world.group(home).front() : world.primary(home);
   if (has_begun && serving != nullptr) {
     const Trouble trouble(world, nullptr, kSilences);
     const auto twist = static_cast<Twist>(strike.dice.below(world.shape.copies == 1 ? 3 : 4));

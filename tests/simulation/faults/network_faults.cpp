@@ -54,7 +54,7 @@ Task<> cut_one_route(Strike& strike) {
   World& world = strike.world;
   const Member& victim = strike.victim();
   const std::vector<Member*> mirrors = world.group(victim.group);
-  const Member& other = strike.dice.one_in(3) ? *world.group(0).front()
+  const Member& other = strike.dice.one_in(3) ? *world.group(world.shape.home).front()
                                               : *mirrors.at(strike.dice.below(mirrors.size()));
   const Machine* from = &victim.host.machine;
   const Machine* to = &other == &victim ? &strike.any_client().machine : &other.host.machine;

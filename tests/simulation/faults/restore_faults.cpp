@@ -184,7 +184,7 @@ Task<> damage_objects(Strike& strike) {
   world.excuses.note_lost_objects();
   const std::string& path = objects.at(strike.dice.below(objects.size()));
   const uint64_t choice = strike.dice.below(3);
-  if (choice == 0) {
+  if (choice == 0 && member.group != world.shape.home) {  // A home cannot tell that it has been.
     strike.note("{} is rolled back", host.machine.name);
     co_return host.filesystem.roll_back(earlier);
   }

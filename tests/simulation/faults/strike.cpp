@@ -13,7 +13,7 @@ Task<> probe(World& world, Service service) {
 }  // namespace
 
 Member& Strike::victim() {
-  const size_t group = dice.one_in(2) ? 0 : dice.below(world.group_count());
+  const size_t group = dice.one_in(2) ? world.shape.home : dice.below(world.group_count());
   const std::vector<Member*> members = world.group(group);
   Member* chosen = members.at(dice.below(members.size()));
   const bool prefers_primary = dice.one_in(3);
@@ -28,7 +28,7 @@ Task<> Strike::hold_and_expect_service(const Member& struck) {
   const TimePoint end = world.time.now() + duration_;
   if (world.excuses.must_hide_faults) {
     co_await expect_service(Service::kEveryGroup, 15s);
-  } else if (world.shape.is_calm && struck.group != 0) {
+  } else if (world.shape.is_calm && struck.group != 0 && struck.group != world.shape.home) {
     co_await expect_service(Service::kNames, 5s);
   }
   const Duration rest = end - world.time.now();

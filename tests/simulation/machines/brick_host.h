@@ -60,6 +60,10 @@ class BrickHost : Immovable {
   [[nodiscard]] sim::NodeId top() const {
     return filesystem.image()[sim::kRootNode].entries.at(kDirectory);
   }
+  [[nodiscard]] std::optional<sim::NodeId> find_in_top(const std::string& name) const {
+    const auto& entries = filesystem.image()[top()].entries;
+    return entries.contains(name) ? std::optional(entries.at(name)) : std::nullopt;
+  }
 
   Machine& machine;
   sim::Filesystem filesystem;

@@ -13,7 +13,7 @@ enum class Ending : uint8_t { kSynced, kLeftOpen };
 
 /// Returns the text of each part, or nothing after a failure.
 Task<std::vector<std::string>> write_canary(World& world, Ending ending = Ending::kSynced);
-/// This needs only group 0.
+/// This needs only the clients' home, and group 0 for a client that must mount first.
 Task<> make_canary_directory(World& world);
 /// Reads those parts back. Once the file is open, any failure is a violation.
 Task<> expect_canary(World& world, std::vector<std::string> parts);

@@ -1,8 +1,10 @@
-// Clients change a small tree at random while it is adopted as a subvolume. Calls may fail: all
-// that is checked is that every copy's counts end up equal to its files.
+// Clients change a small tree at random while it is adopted as a subvolume, or made as one in
+// another group. Calls may fail. All that is checked is that the command can be finished, and that
+// every copy's counts end up equal to its files.
 
 #include "client/volume/paths.h"
 #include "tests/simulation/faults/strike.h"
+#include "tests/simulation/subvolume_counts.h"
 #include "tests/simulation/workloads/workload.h"
 #include "tools/admin/subvolume_edits.h"
 
@@ -11,15 +13,6 @@ namespace {
 
 using client::Files;
 using client::Paths;
-
-void add_up(const sim::Image& image, sim::NodeId directory, std::set<sim::NodeId>& seen,
-            fs::Usage& sum) {
-  for (const auto& [name, id] : image[directory].entries) {
-    if (seen.insert(id).second)
-      sum = sum + fs::Usage{S_ISREG(image[id].mode) ? image[id].size : 0, 1};
-    add_up(image, id, seen, sum);
-  }
-}
 
 class SubvolumeWorkload final : public Workload {
  public:
@@ -41,32 +34,49 @@ class SubvolumeWorkload final : public Workload {
 
   Task<> verify() override {
     if (top_.empty()) co_return;
-    const std::function are_right = [this] { return !find_miscount(); };
-    co_await world_.until(are_right, 60s);
-    if (const auto miscount = find_miscount()) broken("{}", *miscount);
+    if (home_ != 0) {
+      const auto finished = co_await create();
+      // With lost objects, the home may have been rolled back.
+      if (is_misplaced_ || world_.excuses.has_lost_objects()) co_return;
+      if (!finished) co_return broken("the subvolume cannot be made: {}", finished.error().text());
+    }
+    const std::string name = home_ == 0 ? top_ : fs::name_at_home(root_).text;
+    const auto miscount = co_await find_miscount(world_, home_, name, root_ != fs::FileId::kNone);
+    if (miscount) broken("{}", *miscount);
   }
 
  private:
   Task<> make(Volume& volume) {
     const std::string name = fresh_name();
     const bool is_made = co_await make_durable(volume, name, S_IFDIR | 0755);
-    if (is_made) top_ = name;
+    if (is_made) top_ = home_ == 0 ? name : name + "/new";
   }
 
   Task<> administer() {
     is_administering_ = true;
+    [[maybe_unused]] const auto done = co_await create();
+    is_administering_ = false;
+  }
+
+  Task<Result<>> create() {
     const Raised running(world_.workload_commands);
     const tools::SubvolumeLimits limits{dice_.one_of({fs::kNoLimit, 3 * fs::kStripeUnit}),
                                         dice_.one_of({fs::kNoLimit, uint64_t{8}})};
     const OperatorHost::Command create = [&](tools::Admin& admin) {
       fs::VolumeAddress address = world_.volume_address();
-      address.subdirectory = {top_};
-      return without_value(tools::create_subvolume(admin, address, limits));
+      address.subdirectory = {top_.substr(0, top_.find('/'))};
+      if (home_ != 0) address.subdirectory.emplace_back("new");
+      auto made = tools::create_subvolume(admin, address, limits, home_);
+      // A power cut can take a new junction's id, and leave an empty directory.
+      if (made.code() == EEXIST && losses() > 0) {
+        made = tools::create_subvolume(admin, address, limits, std::nullopt);
+        is_misplaced_ = true;
+      }
+      if (made) root_ = made->root;
+      return without_value(made);
     };
     const std::string words = "subvolume create " + top_;
-    const auto done = co_await world_.admin.command(words, create);
-    is_declared_ |= done.has_value();
-    is_administering_ = false;
+    co_return co_await world_.admin.command(words, create);
   }
 
   std::string any_directory() { return top_ + dice_.one_of({"", "", "/d", "/e", "/d/d", "/d/e"}); }
@@ -123,34 +133,13 @@ class SubvolumeWorkload final : public Workload {
     co_return done;
   }
 
-  std::optional<std::string> find_miscount() {
-    for (const Member* member : world_.group(0)) {
-      const BrickHost& host = member->host;
-      const sim::Image& image = host.filesystem.image();
-      const auto root = image[host.top()].entries.find(top_);
-      if (root == image[host.top()].entries.end()) return host.machine.name + " lacks " + top_;
-      const auto listed = host.subvolumes();
-      if (!is_declared_ && !image[root->second].xattrs.contains("trusted.rdmafs.subvolume")) {
-        if (listed.empty()) continue;
-        return host.machine.name + " lists a subvolume that it does not have";
-      }
-      if (listed.size() != 1 || listed.front().counted_files || listed.front().path != "/" + top_)
-        return fmt::format("{} has no finished count of {}", host.machine.name, top_);
-      std::set<sim::NodeId> seen;
-      fs::Usage found;
-      add_up(image, root->second, seen, found);
-      const fs::Usage counted = listed.front().used;
-      if (counted == found) continue;
-      return fmt::format("{} counts {} bytes in {} files, but has {} in {}", host.machine.name,
-                         counted.bytes, counted.files, found.bytes, found.files);
-    }
-    return std::nullopt;
-  }
-
+  const fs::GroupIndex home_ = dice_.below(world_.shape.groups);
   std::string top_;
+  /// Once the command has succeeded.
+  fs::FileId root_{};
   bool is_making_ = false;
   bool is_administering_ = false;
-  bool is_declared_ = false;
+  bool is_misplaced_ = false;
 };
 
 }  // namespace

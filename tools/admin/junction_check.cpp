@@ -1,0 +1,80 @@
+// The part of VolumeCheck that matches group 0's junctions with the other groups' subvolumes.
+
+#include "tools/admin/volume_check.h"
+
+namespace rdmafs::tools {
+
+using fs::FileId;
+
+std::string VolumeCheck::place(const Directory& directory, const fs::Audit::Entry& entry) {
+  std::string path = directory.path + "/" + entry.name;
+  if (!entry.is_directory || !fs::crosses_homes(directory.id, entry.id)) return path;
+  if (directory.group == 0) {
+    junctions_[entry.id] = path;
+  } else if (directory.id == FileId::kRoot && fs::home_of(entry.id) == directory.group) {
+    roots_.insert(entry.id);
+    if (junctions_.contains(entry.id)) return junctions_[entry.id];
+  }
+  return path;
+}
+
+Task<Result<bool>> VolumeCheck::exists(fs::GroupIndex group, FileId directory) {
+  if (group >= unclaimed_.size()) co_return false;
+  const fs::GetAttributes::Request request{directory};
+  const auto found = co_await call<fs::GetAttributes>(group, request);
+  if (!found && found.code() != ESTALE) co_return propagate(found);
+  co_return found && found->links != 0;
+}
+
+Task<Result<>> VolumeCheck::check_junctions() {
+  if (!saw_every_file_) co_return {};
+  for (const FileId root : roots_) {
+    if (junctions_.contains(root)) continue;
+    auto checked = co_await check_lone_root(root);
+    if (!checked) co_return checked;
+  }
+  for (const auto& junction : junctions_) {
+    if (roots_.contains(junction.first)) continue;
+    auto checked = co_await check_lone_junction(junction.first, junction.second);
+    if (!checked) co_return checked;
+  }
+  co_return {};
+}
+
+// A junction outlasts its root, so asking in this order raises no false alarm.
+Task<Result<>> VolumeCheck::check_lone_root(FileId root) {
+  const auto has_junction = co_await exists(0, root);
+  if (has_junction != false) co_return without_value(has_junction);
+  const auto has_root = co_await exists(fs::home_of(root), root);
+  if (has_root != true) co_return without_value(has_root);
+
+  const std::string fault =
+      fmt::format("group {}: the subvolume {} has no name", fs::home_of(root), fs::number(root));
+  const auto doubt = doubt_of_tree(0);
+  if (!repair_ || doubt) {
+    report(false, doubt ? fmt::format("{}; {}", fault, *doubt) : fault);
+    co_return {};
+  }
+  const fs::Create::Request request{
+      {FileId::kRoot, fmt::format("subvolume-{}", fs::number(root))}, root, S_IFDIR | 0755};
+  const auto made = co_await call<fs::Create>(0, request);
+  report(made.has_value(), made ? fmt::format("{}; it is now /{}", fault, request.name.text)
+                                : fmt::format("{}; cannot make /{}: {}", fault, request.name.text,
+                                              made.error().text()));
+  co_return {};
+}
+
+// Only an administrator knows whether it was being made, was being removed, or has been lost.
+Task<Result<>> VolumeCheck::check_lone_junction(FileId junction, std::string path) {
+  const auto has_root = co_await exists(fs::home_of(junction), junction);
+  if (has_root != false) co_return without_value(has_root);
+  const auto has_junction = co_await exists(0, junction);
+  if (has_junction != true) co_return without_value(has_junction);
+  report(false,
+         fmt::format("{}: the subvolume has no directory in group {}; restore that group, or "
+                     "run `rdmafs subvolume create` or `remove` on it",
+                     path, fs::home_of(junction)));
+  co_return {};
+}
+
+}  // namespace rdmafs::tools
