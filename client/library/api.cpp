@@ -145,6 +145,12 @@ Task<Outcome> stat_path(Volume& volume, std::string path, rdmafs_attributes_t* o
   co_return 0;
 }
 
+/// A subvolume whose home is away must not hold up the listing of its parent.
+Task<Result<>> describe_root(Volume& volume, client::InodeRef root) {
+  if (!volume.is_home_up(root->id())) co_return fail(EHOSTDOWN);
+  co_return co_await volume.metadata().refresh(std::move(root));
+}
+
 Task<Outcome> list_path(Volume& volume, std::string path, rdmafs_entry_cb entry, void* context) {
   Paths paths(volume);
   const auto directory = co_await paths.find(std::move(path));
@@ -163,6 +169,10 @@ Task<Outcome> list_path(Volume& volume, std::string path, rdmafs_entry_cb entry,
       inode = std::move(found);
     }
     if (inode.code() == ENOENT) continue;
+    if (inode && (*inode)->is_behind_junction()) {
+      const auto described = co_await describe_root(volume, *inode);
+      if (!described) inode = propagate(described);
+    }
     const rdmafs_attributes_t attributes =
         to_c(inode ? (*inode)->attributes() : fs::Attributes{.id = listed.id, .mode = listed.type});
     entry(context, listed.name.c_str(), &attributes);

@@ -58,6 +58,10 @@ class Inode : Immovable {
 
   /// The directory in which the file was last seen.
   [[nodiscard]] FileId parent() const { return parent_; }
+  /// Whether it is the root of a subvolume in another group than its parent.
+  [[nodiscard]] bool is_behind_junction() const {
+    return parent_ != FileId::kNone && fs::crosses_homes(parent_, id());
+  }
 
   /// Rises whenever this client starts or finishes changing the file, and when its delegation ends.
   uint32_t edits = 0;

@@ -21,6 +21,12 @@ Task<Result<>> Metadata::reload(InodeRef inode) {
   const fs::GetAttributes::Request request{inode->id(), context_.delegations.are_wanted()};
   const Delegations::Ticket ticket = context_.delegations.ticket(inode->id());
   const auto attributes = co_await context_.home(inode->id()).call<fs::GetAttributes>(request);
+  if (attributes.code() == ESTALE && inode->is_behind_junction()) {
+    context_.loop.log().warn(
+        "group {} lacks the subvolume with inode number {}; unless it was removed, run `rdmafs "
+        "fsck`",
+        fs::home_of(inode->id()), fs::number(inode->id()));
+  }
   if (!attributes) co_return propagate(attributes);
   inode->update(*attributes, context_.loop.now());
   inode->revalidate();

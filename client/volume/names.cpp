@@ -22,28 +22,15 @@ bool too_long(const std::string& name) { return name.size() > NAME_MAX; }
 
 }  // namespace
 
-Task<Result<InodeRef>> Names::fetch(FileId directory) {
-  Delegations& delegations = context_.delegations;
-  const auto held = co_await delegations.confirm(directory);
-  if (held != nullptr) co_return held->inode;
-  const fs::GetAttributes::Request request{directory, delegations.are_wanted()};
-  const Delegations::Ticket ticket = delegations.ticket(directory);
-  const auto found = co_await context_.home(directory).call<fs::GetAttributes>(request);
-  if (!found) co_return propagate(found);
-  InodeRef inode = context_.inodes.intern(*found, context_.loop.now());
-  if (found->delegated) delegations.accept(ticket, inode);
-  co_return inode;
-}
-
-Task<Result<InodeRef>> Names::cross(InodeRef parent, std::string name, FileId junction) {
-  const uint32_t edits = parent->edits;
-  auto root = co_await fetch(junction);
-  if (root && parent->edits == edits) context_.inodes.set_name(**root, parent->id(), name);
-  if (root.code() == ESTALE && std::exchange(last_broken_junction_, junction) != junction) {
-    context_.loop.log().warn("the subvolume '{}' has no directory in group {}; run `rdmafs fsck`",
-                             printable(name), fs::home_of(junction));
-  }
-  co_return root;
+// The kernel holds the parent's lock during a lookup, so waiting for a home that is away would stop
+// its neighbours too. The attributes are therefore left to whoever needs them next.
+InodeRef Names::cross(const Inode& parent, const std::string& name, FileId junction) {
+  context_.delegations.trusted(junction);  // That confirms the attributes, if it can.
+  InodeRef root = context_.inodes.find(junction);
+  if (!root)
+    root = context_.inodes.intern({.id = junction, .mode = S_IFDIR, .links = 2}, TimePoint::min());
+  context_.inodes.set_name(*root, parent.id(), name);
+  return root;
 }
 
 Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle handle) {
@@ -60,8 +47,7 @@ Task<Result<InodeRef>> Names::ask(InodeRef parent, std::string name, fs::Handle 
     context_.inodes.forget_name(parent->id(), name);
     co_return propagate(found);
   }
-  if (fs::crosses_homes(parent->id(), found->id))
-    co_return co_await cross(std::move(parent), std::move(name), found->id);
+  if (fs::crosses_homes(parent->id(), found->id)) co_return cross(*parent, name, found->id);
   InodeRef inode = context_.inodes.intern(*found, context_.loop.now());
   context_.inodes.set_name(*inode, parent->id(), name);
   if (found->delegated) delegations.accept(ticket, inode);
@@ -85,8 +71,7 @@ Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
   const auto directory = co_await context_.delegations.confirm(parent->id());
   Learnt* learnt = directory != nullptr ? &context_.delegations.learnt(*directory) : nullptr;
   const auto id = learnt != nullptr ? learnt->find(name) : std::nullopt;
-  if (id && fs::crosses_homes(parent->id(), *id))
-    co_return co_await cross(std::move(parent), std::move(name), *id);
+  if (id && fs::crosses_homes(parent->id(), *id)) co_return cross(*parent, name, *id);
   if (learnt != nullptr && !id && is_worth_listing(parent->attributes(), learnt->count_miss())) {
     Listing listing(context_, parent);
     [[maybe_unused]] const auto listed = co_await listing.reach(SIZE_MAX);
@@ -99,8 +84,7 @@ Task<Result<InodeRef>> Names::lookup_and_hold(InodeRef parent, std::string name)
   const fs::Handle handle = context_.handles.take();
   const fs::GroupIndex home = fs::home_of(parent->id());
   auto inode = co_await ask(std::move(parent), std::move(name), handle);
-  // A junction is held even if its subvolume is not found.
-  if (inode || inode.code() == ESTALE) context_.background.spawn(release_later(home, handle));
+  if (inode) context_.background.spawn(release_later(home, handle));
   co_return inode;
 }
 

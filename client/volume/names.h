@@ -24,9 +24,7 @@ class Names : Immovable {
  public:
   Names(const Context& context, Writers& writers) : context_(context), writers_(writers) {}
 
-  /// For a directory that no lookup describes: the volume's top, or a junction's subvolume.
-  Task<Result<InodeRef>> fetch(FileId directory);
-
+  /// For a subvolume in another group, the inode's attributes are unknown if they have expired.
   Task<Result<InodeRef>> lookup(InodeRef parent, std::string name);
 
   /// Also keeps the file from disappearing for a second, even if it loses the name.
@@ -54,7 +52,7 @@ class Names : Immovable {
   };
 
   Task<Result<InodeRef>> ask(InodeRef parent, std::string name, fs::Handle handle);
-  Task<Result<InodeRef>> cross(InodeRef parent, std::string name, FileId junction);
+  InodeRef cross(const Inode& parent, const std::string& name, FileId junction);
   std::optional<Result<InodeRef>> find_delegated(const Inode& parent, const std::string& name);
   Task<Result<InodeRef>> last_seen(InodeRef parent, std::string name);
   Task<> release_later(fs::GroupIndex home, fs::Handle handle);
@@ -67,8 +65,6 @@ class Names : Immovable {
   const Context& context_;
   Writers& writers_;
   std::map<fs::GroupIndex, Ids> ids_;
-  /// So that the log names it once.
-  FileId last_broken_junction_{};
 };
 
 }  // namespace rdmafs::client

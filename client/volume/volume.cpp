@@ -81,12 +81,19 @@ std::vector<Volume::BrickStatus> Volume::status() const {
 }
 
 Task<Result<>> Volume::find_top() {
-  const auto root = co_await names_.fetch(FileId::kRoot);
+  const fs::GetAttributes::Request request{FileId::kRoot, delegations_.are_wanted()};
+  const Delegations::Ticket ticket = delegations_.ticket(FileId::kRoot);
+  const auto root = co_await bricks_.first_group().call<fs::GetAttributes>(request);
   if (!root) co_return propagate(root, "cannot read the volume's top directory");
-  InodeRef top = *root;
+  InodeRef top = inodes_.intern(*root, context_.loop.now());
+  if (root->delegated) delegations_.accept(ticket, top);
   for (const std::string& name : config_.address.subdirectory) {
     auto next = co_await names_.lookup(top, name);
     if (next && !S_ISDIR((*next)->attributes().mode)) next = fail(ENOTDIR);
+    if (next && (*next)->is_behind_junction()) {
+      const auto described = co_await metadata_.refresh(*next);
+      if (!described) next = propagate(described);
+    }
     if (!next) {
       co_return fail(next.code(),
                      "cannot enter '{}' in the volume: {}; name a directory that exists", name,

@@ -31,4 +31,9 @@ constexpr bool crosses_homes(FileId directory, FileId file) {
 /// Where a junction's home has the root: in its brick's top directory, under its inode number.
 inline Name name_at_home(FileId root) { return {FileId::kRoot, std::to_string(number(root))}; }
 
+/// Where `fsck` and `rescue` put a subvolume that has lost its junction: a private directory in the
+/// top, since its old parents may have been what kept others out.
+inline std::string shelter_name(FileId root) { return "subvolume-" + name_at_home(root).text; }
+constexpr const char* kNameInShelter = "files";
+
 }  // namespace rdmafs::fs

@@ -80,7 +80,7 @@ Result<> Contents::check_expected(const File& object,
 }
 
 Result<uint64_t> Contents::raise_version(const File& object) {
-  const std::lock_guard lock(versioning_.at(number(object.id) % versioning_.size()));
+  const auto lock = versioning_.lock(object.id);
   auto label = read_object_label(*object.local);
   if (!label) return propagate(label);
   ++label->version;

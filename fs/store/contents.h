@@ -79,7 +79,7 @@ class Contents : Immovable {
   RootReserve reserve_;
   RunningSyncs syncs_;
   UnsyncedShards unsynced_shards_;
-  std::array<std::mutex, 61> versioning_;
+  IdMutexes versioning_;
 };
 
 }  // namespace rdmafs::fs

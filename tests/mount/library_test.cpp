@@ -138,6 +138,26 @@ TEST_F(Library, WorksOnNamesAndStaysInsideTheVolume) {
   EXPECT_EQ(regular.size(), 3000U);
 }
 
+TEST_F(Library, WorksInASubvolumeElsewhereAndListsItWhileItsHomeIsDown) {
+  create_volume({3, 1});
+  for (const char* home : {"1", "2"}) {
+    sh(fmt::format("rdmafs subvolume create {0}/{1} --group {1} --key-file key", volume(), home));
+  }
+  brick(2).stop();
+  ASSERT_EQ(connect(), 0);
+  rdmafs_file_t* file = open("1/file", O_RDWR | O_CREAT);
+  EXPECT_EQ(await(rdmafs_write, file, 0, buffer_of("text"), 4), 4);
+  EXPECT_EQ(await(rdmafs_close, file), 0);
+  EXPECT_EQ(sh("cat brick1/*/file"), "text");
+
+  static std::map<std::string, uint32_t> modes;
+  const rdmafs_entry_cb note = [](void*, const char* name, const rdmafs_attributes_t* found) {
+    modes[name] = found->mode;
+  };
+  EXPECT_EQ(await(rdmafs_list, fs_, "", note), 0);
+  EXPECT_EQ(modes, (decltype(modes){{"1", S_IFDIR | 0755}, {"2", S_IFDIR}}));
+}
+
 TEST_F(Library, CallbacksThatCarryOnDuringADisconnectAreAllAnswered) {
   // More than one turn of the loop delivers.
   constexpr size_t kSyncs = 5000;

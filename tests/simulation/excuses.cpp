@@ -134,8 +134,9 @@ void Excuses::note_primary(Member& primary, const View& before, bool is_elected)
   };
   const bool had_to_yield =
       is_elected && was_in_reach(primary) && std::ranges::any_of(members_, could_win);
-  if ((primary.may_lack_unsynced && !had_to_yield) ||
-      (was_out_of_sync && std::ranges::none_of(members_, is_intact)))
+  // A copy that had no memory to record its progress seems rolled back when it restarts.
+  const bool has_no_witness = memory_was_short_ || std::ranges::none_of(members_, is_intact);
+  if ((primary.may_lack_unsynced && !had_to_yield) || (was_out_of_sync && has_no_witness))
     declare_loss(name + " is primary");
   if (primary.lacks_replies && primary.group == shape_.home) replies_were_lost_ = true;
   // A swap can land after the process that sent it has gone.

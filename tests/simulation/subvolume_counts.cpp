@@ -1,5 +1,7 @@
 #include "tests/simulation/subvolume_counts.h"
 
+#include "fs/store/format/subvolume_labels.h"
+
 namespace rdmafs::simulation {
 namespace {
 
@@ -19,7 +21,7 @@ std::optional<std::string> miscount_of(const Member& member, const std::string& 
   const auto root = host.find_in_top(name);
   if (!root) return host.machine.name + " lacks " + name;
   const auto listed = host.subvolumes();
-  if (!must_exist && !image[*root].xattrs.contains("trusted.rdmafs.subvolume")) {
+  if (!must_exist && !image[*root].xattrs.contains(fs::kDeclarationXattr)) {
     if (listed.empty()) return std::nullopt;
     return host.machine.name + " lists a subvolume that it does not have";
   }

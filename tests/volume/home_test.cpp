@@ -2,6 +2,8 @@
 
 #include <sys/file.h>
 
+#include <thread>
+
 #include "tests/volume/subvolume_test.h"
 
 namespace rdmafs::test {
@@ -90,13 +92,17 @@ TEST_F(Homes, WhileOneIsDownTheOthersWork) {
   sh("touch a/one/file");
   brick(1).crash();
   Process waiting("echo late >a/one/late", "out", "out");
+  Process entering("mkdir -p b/one/d", "out", "out");
+  Process looking("stat b/one", "out", "out");
+  std::this_thread::sleep_for(kAWhile);
+  sh("touch a/new b/other; rm a/new b/other");
   EXPECT_EQ(sh("mkdir a/two/d; echo text >a/two/d/file; cat b/two/d/file; ls b | xargs"),
             "text\none two");
   EXPECT_EQ(listed("map([.state, .files])"), R"([["away",null],["ready",2]])");
   expect_refusal(command("create", "/new", "--group 1"), 1, "group 1 is away");
   EXPECT_TRUE(waiting.running());
   brick(1).start();
-  EXPECT_EQ(waiting.wait(), 0);
+  for (Process* one : {&waiting, &entering, &looking}) EXPECT_EQ(one->wait(), 0);
 
   brick().crash();
   const std::string large = random_bytes(4 * kMiB);
@@ -145,9 +151,11 @@ TEST_F(Homes, ASecondLookAtATreeSendsNoRequest) {
 TEST_F(Homes, FsckNamesASubvolumeThatHasLostItsJunctionAndReportsTheReverse) {
   start({2, 1});
   for (const char* path : {"/lost", "/made", "/removed"}) create(path, "--group 1");
-  write_file("a/lost/large", random_bytes(3 * kMiB));
-  const std::string found = fmt::format("subvolume-{}", stat_of("a/lost").st_ino);
-  const std::string damage = fmt::format("rmdir brick/lost {} {}", root_of("/made", brick(1)),
+  for (const char* path : {"a/lost/large", "a/made/large"})
+    write_file(path, random_bytes(3 * kMiB));
+  const ino_t first = stat_of("a/made").st_ino;
+  const std::string found = fmt::format("subvolume-{}/files", stat_of("a/lost").st_ino);
+  const std::string damage = fmt::format("rm -r brick/lost {} {}", root_of("/made", brick(1)),
                                          root_of("/removed", brick(1)));
   for (const size_t n : {0, 1}) brick(n).crash();
   sh(damage);
@@ -158,11 +166,36 @@ TEST_F(Homes, FsckNamesASubvolumeThatHasLostItsJunctionAndReportsTheReverse) {
   EXPECT_THAT(repaired.out, HasSubstr("has no name; it is now /" + found));
   EXPECT_THAT(repaired.out, HasSubstr("/made: the subvolume has no directory in group 1"));
   EXPECT_EQ(read_file("b/" + found + "/large").size(), 3 * kMiB);
+  EXPECT_EQ(sh("stat -c %a b/subvolume-*"), "700");
+  EXPECT_THAT(repaired.out, HasSubstr("it stays, since its file may come back"));
+  EXPECT_EQ(count_objects(), 4);
   EXPECT_EQ(errno_from([] { stat_of("b/made"); }), ESTALE);
+  EXPECT_THAT(b().log(), HasSubstr("group 1 lacks the subvolume"));
   EXPECT_EQ(listed("map(.state)"), R"(["unfinished","unfinished","ready"])");
   create("/made");
   sh(command("remove", "/removed") + "; touch b/made/file");
+  EXPECT_NE(stat_of("b/made").st_ino, first);
+  EXPECT_THAT(admin("fsck", "--repair").out, HasSubstr("quarantine"));
   expect_equal_copies();
+  write_file("brick/made/hidden", "");
+  EXPECT_THAT(admin("fsck").out, HasSubstr("/made/hidden: lies in group 0's brick"));
+}
+
+TEST_F(Homes, TwoOldCopiesOfAnObjectDoNotOutvoteTheOneThatItsHomeVouchesFor) {
+  start({2, 3});
+  create("/home", "--group 1");
+  write_file("a/home/large", random_bytes(3 * kMiB));
+  sh("sync a/home/large");
+  const auto object = [&](size_t n) { return object_of("a/home/large", brick(n)); };
+  sh(fmt::format("cp -a {} old", object(0)));
+  const std::string later =
+      random_bytes(3 * kMiB).replace(kMiB, 5, "later").replace(2 * kMiB, 5, "later");
+  write_at(open_file("a/home/large", O_WRONLY | O_SYNC), 0, later);
+  await_empty_dirty_logs();
+  const std::string right = digest(read_file(object(2)));
+  for (const size_t n : {0, 1}) sh("cp -a old " + object(n));
+  EXPECT_EQ(admin("fsck", "--repair").status, 0);
+  for (const size_t n : {0, 1, 2}) EXPECT_EQ(digest(read_file(object(n))), right);
 }
 
 TEST_F(Homes, AFileCopiedFromAnotherGroupsBrickGetsAnIdOfItsOwn) {
@@ -197,7 +230,7 @@ TEST_F(Homes, RescueFollowsJunctionsAndNeedsNone) {
   create("/all/home", "--group 1");
   write_file("a/all/home/large", random_bytes(4 * kMiB));
   sh("cd a/all/home; mkdir d; echo text >d/small; ln d/small link; chmod 750 .");
-  const std::string lone = fmt::format("alone/subvolume-{}", stat_of("a/all/home").st_ino);
+  const std::string lone = fmt::format("alone/subvolume-{}/files", stat_of("a/all/home").st_ino);
   const std::string describe =
       " && find . -printf '%p %m %n %T@\\n' | sort && cat all/home/l* | md5sum";
   const std::string wanted = sh("cd a" + describe);

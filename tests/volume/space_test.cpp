@@ -29,8 +29,8 @@ TEST_F(Space, ObjectsBelongToTheirFilesOwner) {
   EXPECT_EQ(owners_of_objects(), "7:8");
 
   write_file("file", large_);
-  sh("chown 7:8 file; tar -cf - file | tar -xf - -C a");  // The owner travels with the data.
-  EXPECT_TRUE(eventually([] { return owners_of_objects() == "7:8"; })) << owners_of_objects();
+  sh("chown 9:10 file; tar -cf - file | tar -xf - -C a");  // The owner travels with the data.
+  EXPECT_TRUE(eventually([] { return owners_of_objects() == "9:10"; })) << owners_of_objects();
   expect_equal_copies();
 }
 

@@ -80,6 +80,38 @@ tests:
   EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
 }
 
+TEST_F(Watching, TheAlertsOnRoomFireOnlyPastTheirMarks) {
+  write_file("cases.yml", "rule_files: [" RDMAFS_SOURCE_DIR R"(/tools/packaging/alerts.yml]
+tests:
+  - input_series:
+      - {series: 'rdmafs_disk_size_bytes{instance="a"}', values: 100x20}
+      - {series: 'rdmafs_disk_available_bytes{instance="a"}', values: 4x20}
+      - {series: 'rdmafs_disk_inodes{instance="a"}', values: 0x20}
+      - {series: 'rdmafs_disk_free_inodes{instance="a"}', values: 0x20}
+      - {series: 'rdmafs_disk_size_bytes{instance="b"}', values: 100x20}
+      - {series: 'rdmafs_disk_available_bytes{instance="b"}', values: 6x20}
+      - {series: 'rdmafs_disk_inodes{instance="b"}', values: 100x20}
+      - {series: 'rdmafs_disk_free_inodes{instance="b"}', values: 4x20}
+      - {series: 'rdmafs_subvolume_limit_bytes{instance="c",path="/1"}', values: 100x20}
+      - {series: 'rdmafs_subvolume_used_bytes{instance="c",path="/1"}', values: 91x20}
+      - {series: 'rdmafs_subvolume_limit_files{instance="d",path="/2"}', values: 100x20}
+      - {series: 'rdmafs_subvolume_used_files{instance="d",path="/2"}', values: 91x20}
+      - {series: 'rdmafs_subvolume_limit_bytes{instance="e",path="/3"}', values: 100x20}
+      - {series: 'rdmafs_subvolume_used_bytes{instance="e",path="/3"}', values: 89x20}
+    interval: 1m
+    promql_expr_test:
+      - eval_time: 16m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="RdmafsDiskNearlyFull",instance="a"}', value: 1}
+          - {labels: '{alertname="RdmafsDiskNearlyOutOfInodes",instance="b"}', value: 1}
+          - {labels: '{alertname="RdmafsSubvolumeNearlyFull",instance="c"}', value: 1}
+          - {labels: '{alertname="RdmafsSubvolumeNearlyFull",instance="d"}', value: 1}
+)");
+  const Outcome tested = run("promtool test rules cases.yml");
+  EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
+}
+
 TEST_F(Watching, TopShowsWhatAMountIsDoing) {
   start({1, 1});
   const Process busy("while :; do echo x >>a/log; done", "out", "out");

@@ -20,4 +20,19 @@ inline int administer(Arguments& arguments, Words words, const std::function<Res
 
 inline Result<> no_check() { return {}; }
 
+/// For `rdmafs FAMILY WORDS...`.
+inline int run_family(std::string_view family, std::string_view summary,
+                      std::span<const Command> commands, const Words& words) {
+  if (const auto status = run_command(commands, words)) return *status;
+  const std::string word = words.empty() ? "" : words.front();
+  if (word != "--help" && word != "-h") {
+    return complain(
+        {EINVAL, fmt::format("'{0} {1}' is not a command; see `rdmafs {0} --help`", family, word)},
+        kWrongUsage);
+  }
+  fmt::print("{} Each command has its own --help:\n{}", summary,
+             list_commands(fmt::format("rdmafs {}", family), commands));
+  return kSuccess;
+}
+
 }  // namespace rdmafs::tools

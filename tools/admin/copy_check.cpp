@@ -222,7 +222,8 @@ Task<Result<bool>> CopyCheck::settle(Entry entry, std::vector<Print> prints) {
 
 // An object that is behind what its file's layout records has no vote, unless all are.
 Task<Result<>> CopyCheck::drop_short_objects(fs::FileId object, Votes* votes) {
-  auto asking = volume_.call<fs::GetLayout>(0, {fs::owner_of(object), true});
+  if (fs::home_of(object) >= volume_.definition().groups.size()) co_return {};
+  auto asking = volume_.call<fs::GetLayout>(fs::home_of(object), {fs::owner_of(object), true});
   const auto file = co_await within(loop_, kPrintLimit, std::move(asking));
   if (!file || !*file || !(*file)->layout || (*file)->layout->cut_at) co_return {};
   const fs::Layout& layout = *(*file)->layout;

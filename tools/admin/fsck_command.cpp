@@ -1,9 +1,7 @@
 // rdmafs fsck
 
-#include "fs/system/setup.h"
+#include "tools/admin/administer.h"
 #include "tools/admin/fsck.h"
-#include "tools/common/cli.h"
-#include "tools/common/commands.h"
 
 namespace rdmafs::tools {
 
@@ -17,13 +15,12 @@ int fsck_command(Words words) {
   arguments.flag(
       "--repair", repair,
       "Mend the index, mend each copy from one that is right, and quarantine unclaimed objects");
-  arguments.allow_options(fs::Program::kMount);
-  if (const auto status = arguments.parse(std::move(words))) return *status;
-  fs::prepare_process();
-  const auto admin = Admin::open(arguments.settings());
-  const auto faulty = admin ? check_volume(**admin, arguments.volume(), repair) : propagate(admin);
-  if (!faulty) return complain(faulty.error());
-  return *faulty ? kFailure : kSuccess;
+  Result<bool> is_faulty = false;
+  const int status = administer(arguments, std::move(words), no_check, [&](Admin& admin) {
+    is_faulty = check_volume(admin, arguments.volume(), repair);
+    return without_value(is_faulty);
+  });
+  return is_faulty == true ? kFailure : status;
 }
 
 }  // namespace rdmafs::tools

@@ -8,7 +8,10 @@ using fs::FileId;
 
 std::string VolumeCheck::place(const Directory& directory, const fs::Audit::Entry& entry) {
   std::string path = directory.path + "/" + entry.name;
-  if (!entry.is_directory || !fs::crosses_homes(directory.id, entry.id)) return path;
+  if (directory.group == 0 && fs::home_of(directory.id) != 0)
+    report(false,
+           path + ": lies in group 0's brick, where a subvolume hides it; move it out there");
+  if (!entry.is_directory || fs::home_of(entry.id) == 0) return path;
   if (directory.group == 0) {
     junctions_[entry.id] = path;
   } else if (directory.id == FileId::kRoot && fs::home_of(entry.id) == directory.group) {
@@ -55,13 +58,29 @@ Task<Result<>> VolumeCheck::check_lone_root(FileId root) {
     report(false, doubt ? fmt::format("{}; {}", fault, *doubt) : fault);
     co_return {};
   }
-  const fs::Create::Request request{
-      {FileId::kRoot, fmt::format("subvolume-{}", fs::number(root))}, root, S_IFDIR | 0755};
-  const auto made = co_await call<fs::Create>(0, request);
-  report(made.has_value(), made ? fmt::format("{}; it is now /{}", fault, request.name.text)
-                                : fmt::format("{}; cannot make /{}: {}", fault, request.name.text,
-                                              made.error().text()));
+  const auto named = co_await name_root(root);
+  const std::string path = fmt::format("/{}/{}", fs::shelter_name(root), fs::kNameInShelter);
+  report(named.has_value(),
+         named ? fmt::format("{}; it is now {}", fault, path)
+               : fmt::format("{}; cannot make {}: {}", fault, path, named.error().text()));
   co_return {};
+}
+
+Task<Result<>> VolumeCheck::name_root(FileId root) {
+  const fs::GrantIds::Request grant;
+  const auto ids = co_await call<fs::GrantIds>(0, grant);
+  if (!ids) co_return propagate(ids);
+  const fs::Create::Request making{
+      {FileId::kRoot, fs::shelter_name(root)}, FileId{ids->first}, S_IFDIR | 0700};
+  const auto made = co_await call<fs::Create>(0, making);
+  if (!made && made.code() != EEXIST) co_return propagate(made);
+  const fs::Lookup::Request lookup{making.name};
+  const auto shelter = co_await call<fs::Lookup>(0, lookup);
+  if (!shelter) co_return propagate(shelter);
+  if (shelter->uid != 0 || (shelter->mode & (S_IRWXG | S_IRWXO)) != 0) co_return fail(EEXIST);
+  const fs::Create::Request joining{{shelter->id, fs::kNameInShelter}, root, S_IFDIR | 0755};
+  const auto joined = co_await call<fs::Create>(0, joining);
+  co_return without_value(joined);
 }
 
 // Only an administrator knows whether it was being made, was being removed, or has been lost.
@@ -70,6 +89,7 @@ Task<Result<>> VolumeCheck::check_lone_junction(FileId junction, std::string pat
   if (has_root != false) co_return without_value(has_root);
   const auto has_junction = co_await exists(0, junction);
   if (has_junction != true) co_return without_value(has_junction);
+  lost_subvolumes_[fs::home_of(junction)] = path;
   report(false,
          fmt::format("{}: the subvolume has no directory in group {}; restore that group, or "
                      "run `rdmafs subvolume create` or `remove` on it",

@@ -217,6 +217,9 @@ bool Rescue::note_junction(const LocalFile& parent, const std::string& name,
   const auto id = directory ? labels_->read(*directory) : propagate(directory);
   if (!id || !home_->is_junction(*id) || fs::is_part_of_subvolume(*directory) == true) return false;
   junctions_.push_back({*id, path});
+  if (!list(*directory, path).names_left.empty())
+    complain_of(path,
+                "group 0's brick has files there, which the subvolume hides; copy them by hand");
   return true;
 }
 
@@ -226,9 +229,12 @@ void Rescue::name_lone_roots() {
   for (const auto& [group, brick] : sources_) {
     for (const fs::FileId root : group == 0 ? std::vector<fs::FileId>() : list_roots(*brick)) {
       if (named.contains(root)) continue;
-      std::string name = fmt::format("subvolume-{}", fs::number(root));
+      std::string name = fs::shelter_name(root);
       while (target_.find(name)) name += '~';
-      std::ignore = target_.make_node(name, S_IFDIR | 0700);  // If it fails, so does the copying.
+      // If these fail, so does the copying.
+      std::ignore = target_.make_node(name, S_IFDIR | 0700);
+      name = fmt::format("{}/{}", name, fs::kNameInShelter);
+      std::ignore = target_.make_node(name, S_IFDIR | 0700);
       junctions_.push_back({root, "./" + name});
       progress_.clear();
       fmt::print("A subvolume of group {} has no name, and goes into {}.\n", group, name);

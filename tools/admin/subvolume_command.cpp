@@ -195,16 +195,8 @@ constexpr std::array kSubvolumeCommands{
 }  // namespace
 
 int subvolume_command(Words words) {
-  if (const auto status = run_command(kSubvolumeCommands, words)) return *status;
-  const std::string word = words.empty() ? "" : words.front();
-  if (word == "--help" || word == "-h") {
-    fmt::print("Counts and limits what directories use. Each command has its own --help:\n{}",
-               list_commands("rdmafs subvolume", kSubvolumeCommands));
-    return kSuccess;
-  }
-  return complain(
-      {EINVAL, fmt::format("'subvolume {}' is not a command; see `rdmafs subvolume --help`", word)},
-      kWrongUsage);
+  return run_family("subvolume", "Counts and limits what directories use.", kSubvolumeCommands,
+                    words);
 }
 
 }  // namespace rdmafs::tools

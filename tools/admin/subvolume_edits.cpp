@@ -67,9 +67,11 @@ Result<fs::Attributes> make_directory(TreeSession& tree, const fs::Name& name,
   }
 }
 
-/// Gives a new root what its junction has inherited from the parent.
+/// Gives a root that is not yet declared what its junction has inherited from the parent.
 Result<> inherit(TreeSession& tree, const fs::Attributes& junction) {
   const GroupIndex home = home_of(junction.id);
+  const auto declared = tree.subvolume_at(home, junction.id);
+  if (declared.code() != EINVAL) return without_value(declared);
   for (const char* name : {"system.posix_acl_access", "system.posix_acl_default"}) {
     if ((junction.xattr_kinds & fs::xattr_kind(name)) == 0) continue;
     const auto acl = tree.call<fs::GetXattr>(0, {junction.id, name});
@@ -82,38 +84,43 @@ Result<> inherit(TreeSession& tree, const fs::Attributes& junction) {
   return without_value(tree.call<fs::SetAttributes>(home, {junction.id, changes}));
 }
 
-/// Removes what has the root's name at its home, if anything does.
-Result<> remove_root(TreeSession& tree, FileId root) {
+/// The root goes first, and is refused unless it is empty.
+Result<> remove_with_junction(TreeSession& tree, const fs::Name& name, FileId root) {
   const GroupIndex home = home_of(root);
+  // A power cut can have left a new root with another id.
   const auto found = tree.call<fs::Lookup>(home, {fs::name_at_home(root)});
   const auto removed = found
                            ? tree.call<fs::Remove>(home, {fs::name_at_home(root), found->id, true})
                            : propagate(found);
   if (!removed && removed.code() != ENOENT) return propagate(removed);
-  return tree.sync(home, {FileId::kRoot});
+  if (auto synced = tree.sync(home, {FileId::kRoot}); !synced) return synced;
+  const auto unnamed = tree.call<fs::Remove>(0, {name, root, true});
+  if (unnamed.code() != ENOTEMPTY) return without_value(unnamed);
+  return fail(EBUSY, "it hides files in group 0's brick; `rdmafs fsck` names them");
 }
 
-/// Makes the root to which a junction leads, unless an earlier run has.
-Result<> make_root(TreeSession& tree, const fs::Name& name, const fs::Attributes& junction) {
-  const GroupIndex home = home_of(junction.id);
-  const auto declared = tree.subvolume_at(home, junction.id);
-  if (declared.code() != EINVAL) return without_value(declared);
-  if (auto synced = tree.sync(0, {junction.id, name.parent}); !synced) return synced;
+Result<> make_root(TreeSession& tree, const fs::Name& name, FileId junction) {
+  if (auto synced = tree.sync(0, {junction, name.parent}); !synced) return synced;
+  const auto made = tree.call<fs::Create>(home_of(junction),
+                                          directory_request(fs::name_at_home(junction), junction));
+  if (!made.is(fs::kIdTaken)) return without_value(made);
+  return fail(EAGAIN, "group {} restarted meanwhile; run this again", home_of(junction));
+}
 
-  const auto found = tree.call<fs::Lookup>(home, {fs::name_at_home(junction.id)});
-  if (!found && found.code() != ENOENT) return propagate(found);
-  if (!found || found->id != junction.id) {
-    // A power cut can keep a new directory's name and take its id.
-    if (auto cleared = found ? remove_root(tree, junction.id) : Result<>(); !cleared)
-      return cleared;
-    const auto made =
-        tree.call<fs::Create>(home, directory_request(fs::name_at_home(junction.id), junction.id));
-    if (made.is(fs::kIdTaken))
-      return fail(ESTALE, "group {} has lost its directory; `rdmafs subvolume remove` it first",
-                  home);
-    if (!made) return propagate(made);
-  }
-  return inherit(tree, junction);
+/// Fails with ENOENT if the name is free. A junction without a root is removed first, since its id
+/// may have been used. `home` then becomes that junction's, unless it is set.
+Result<fs::Attributes> find_directory(TreeSession& tree, const fs::Name& name,
+                                      std::optional<GroupIndex>& home) {
+  const auto found = tree.call<fs::Lookup>(0, {name});
+  if (!found) return propagate(found);
+  if (home_of(found->id) == 0) return fs::Attributes(*found);
+  const auto root = tree.call<fs::GetAttributes>(home_of(found->id), {found->id});
+  if (root) return fs::Attributes(*found);
+  if (root.code() != ESTALE) return propagate(root);
+  if (auto removed = remove_with_junction(tree, name, found->id); !removed)
+    return propagate(removed);
+  home = home.value_or(home_of(found->id));
+  return fail(ENOENT);
 }
 
 /// For a directory that exists already.
@@ -199,17 +206,19 @@ Result<SubvolumeReport> create_subvolume(Admin& admin, const fs::VolumeAddress& 
       return fail(EINVAL, "the volume has {}, counted from 0, so --group cannot be {}",
                   counted(tree.group_count(), "group"), *home);
     }
-    const auto found = tree.call<fs::Lookup>(0, {name});
+    const auto found = find_directory(tree, name, home);
     const bool is_new = found.code() == ENOENT;
     if (!found && !is_new) return propagate(found);
-    const auto root = is_new ? make_directory(tree, name, home) : fs::Attributes(*found);
+    const auto root = is_new ? make_directory(tree, name, home) : found;
     if (!root) return propagate(root);
     Result<> done = is_new ? Result<>() : check_adoptable(tree, *root, home);
-    if (done && home_of(root->id) != 0) done = make_root(tree, name, *root);
+    const bool is_junction = home_of(root->id) != 0;
+    if (is_new && is_junction) done = make_root(tree, name, root->id);
+    if (done && is_junction) done = inherit(tree, *root);
     const auto nonce = static_cast<uint32_t>(admin.loop().random());
     if (done) done = declare(tree, {root->id, limits.bytes, limits.files, nonce}, name.parent);
     const bool is_refused = done.code() == EINVAL || done.code() == EMLINK;
-    if (is_new && is_refused && home_of(root->id) == 0)
+    if (is_new && is_refused && !is_junction)
       std::ignore = tree.call<fs::Remove>(0, {name, root->id, true});
     return done ? await_count(tree, root->id) : propagate(done);
   };
@@ -231,9 +240,13 @@ Result<> remove_subvolume(Admin& admin, const fs::VolumeAddress& address) {
   const auto remove = [](TreeSession& tree, const fs::Name& name) -> Result<> {
     const auto root = tree.call<fs::Lookup>(0, {name});
     if (!root) return propagate(root);
-    Result<> done = home_of(root->id) == 0 ? without_value(tree.subvolume_at(0, root->id))
-                                           : remove_root(tree, root->id);
-    if (done) done = without_value(tree.call<fs::Remove>(0, {name, root->id, true}));
+    Result<> done;
+    if (home_of(root->id) != 0) {
+      done = remove_with_junction(tree, name, root->id);
+    } else {
+      done = without_value(tree.subvolume_at(0, root->id));
+      if (done) done = without_value(tree.call<fs::Remove>(0, {name, root->id, true}));
+    }
     if (done.code() == ENOTEMPTY)
       return fail(ENOTEMPTY, "it is not empty; remove its files through a mount first");
     return done ? tree.sync(0, {name.parent}) : done;

@@ -180,6 +180,8 @@ std::optional<std::string> VolumeCheck::doubt_of_tree(GroupIndex group) const {
     if (brick.group == group && !survey_.is_healthy(brick))
       return brick.name() + " is not in sync, and may have its file";
   }
+  if (lost_subvolumes_.contains(group))
+    return "its file may come back with " + lost_subvolumes_.at(group);
   return std::nullopt;
 }
 

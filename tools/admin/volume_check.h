@@ -53,6 +53,7 @@ class VolumeCheck : Immovable {
   std::string place(const Directory& directory, const fs::Audit::Entry& entry);
   Task<Result<>> check_junctions();
   Task<Result<>> check_lone_root(fs::FileId root);
+  Task<Result<>> name_root(fs::FileId root);
   Task<Result<>> check_lone_junction(fs::FileId junction, std::string path);
   Task<Result<bool>> exists(fs::GroupIndex group, fs::FileId directory);
 
@@ -78,6 +79,8 @@ class VolumeCheck : Immovable {
   /// The paths of the junctions, and the roots that the other groups have.
   std::map<fs::FileId, std::string> junctions_;
   std::set<fs::FileId> roots_;
+  /// By home, a subvolume that it lacks.
+  std::map<fs::GroupIndex, std::string> lost_subvolumes_;
   /// If this is false, an unclaimed object may belong to a file that the walk could not reach.
   bool saw_every_file_ = true;
   uint64_t busy_ = 0;

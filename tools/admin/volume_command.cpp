@@ -281,18 +281,9 @@ constexpr std::array kVolumeCommands{
 }  // namespace
 
 int volume_command(Words words) {
-  if (const auto status = run_command(kVolumeCommands, words)) return *status;
-  if (!words.empty() && (words.front() == "--help" || words.front() == "-h")) {
-    fmt::print("Makes, shows and changes volumes. Each command has its own --help:\n{}",
-               list_commands("rdmafs volume", kVolumeCommands));
-    return kSuccess;
-  }
-  const std::string word = words.empty() ? "" : words.front();
-  return complain(
-      {EINVAL, word == "start"
-                   ? "a volume serves as soon as it is created; mount it"
-                   : fmt::format("'volume {}' is not a command; see `rdmafs volume --help`", word)},
-      kWrongUsage);
+  if (!words.empty() && words.front() == "start")
+    return complain({EINVAL, "a volume serves as soon as it is created; mount it"}, kWrongUsage);
+  return run_family("volume", "Makes, shows and changes volumes.", kVolumeCommands, words);
 }
 
 }  // namespace rdmafs::tools

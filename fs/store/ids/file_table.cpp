@@ -206,7 +206,9 @@ Result<FileId> FileTable::read_id_in(FileId directory, const LocalFile& file) {
   auto id = labels_.read(file);
   const bool may_be_root = directory == FileId::kRoot && directory_.group() != 0;
   if (!id || may_be_root || home_of(*id) == home_inside(directory)) return id;
-  if (!directory_.is_junction(*id)) return FileId::kNone;
+  const auto volume = directory_.definition();
+  if (!directory_.is_junction(*id) || (volume && home_of(*id) >= volume->groups.size()))
+    return FileId::kNone;
   const auto status = file.status();
   if (!status) return propagate(status);
   const auto is_copy = S_ISDIR(status->st_mode) ? is_part_of_subvolume(file) : true;
