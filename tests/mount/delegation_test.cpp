@@ -75,7 +75,7 @@ TEST_F(Delegations, ASecondEpochSendsNoRequestAlsoThroughLinksAndAttributes) {
      "ln a/set/1? a/links; ln -s ../set/2 a/links/symbolic");
   must(setxattr("a/set/1", "user.label", "cat", 3, 0));
   expect_no_request_to_repeat("cat b/{set,links}/* | cksum; getfattr -d b/set/1; ls -lR b/set");
-  EXPECT_EQ(b().status(".delegations"), "44");
+  EXPECT_EQ(b().status(".delegations"), chosen_shape().is_in_subvolume ? "45" : "44");
 }
 
 TEST_F(Delegations, AClosedWriteAndANewNameAreSeenAtOnce) {

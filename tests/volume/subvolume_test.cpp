@@ -41,18 +41,20 @@ TEST_P(SubvolumesOn, ASizeLimitStopsEveryWayToGrowAndRemovingWorks) {
   expect_equal_copies();
 }
 
-TEST_P(SubvolumesOn, EightWritersAtOnceDoNotOverrunALimit) {
+TEST_P(SubvolumesOn, EightClientsAtOnceDoNotOverrunALimit) {
   start(GetParam());
-  create("/home", "--size 20M --group 0");
-  run("for n in {1..4}; do for m in a b; do dd if=/dev/zero of=$m/home/$m$n bs=1M count=30 & done; "
-      "done; wait");
-  expect_counts_of("brick/home");
+  const size_t home = GetParam().groups - 1;
+  create("/home", fmt::format("--size 20M --group {}", home));
+  for (const char* name : {"c", "d", "e", "f", "g", "h"}) add_mount(name);
+  run("for m in {a..h}; do dd if=/dev/zero of=$m/home/$m bs=1M count=99 & done; wait");
+  const auto mib_on_disk = [folders = home == 0 ? "brick/home" : "brick2/[0-9]*"] {
+    return std::stoul(sh(fmt::format(
+        "du -cm {} brick{{,2}}/.rdmafs/objects 2>/dev/null | tail -1 | cut -f1 || true", folders)));
+  };
+  EXPECT_LE(mib_on_disk(), 20 + 8 * 32);
+  expect_counts_of("a/home");
   EXPECT_EQ(listed(".[0].bytes | . > 19 * 1048576 and . <= 20 * 1048576"), "true");
-  EXPECT_TRUE(eventually([] {
-    return std::stoul(
-               sh("du -cm brick/home brick{,2}/.rdmafs/objects 2>/dev/null | tail -1 | cut -f1"
-                  " || true")) <= 22;
-  })) << "the objects keep what was refused";
+  EXPECT_TRUE(eventually([&] { return mib_on_disk() <= 22; })) << "objects keep what was refused";
 }
 
 TEST_F(Subvolumes, AFileLimitCountsEachFileOnceAndDfShowsBothLimits) {
