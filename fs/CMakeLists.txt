@@ -73,6 +73,7 @@ target_link_libraries(rdmafs_replica PUBLIC rdmafs_store PRIVATE PkgConfig::xxha
 
 add_library(rdmafs_brick STATIC
   brick/brick.cpp
+  brick/client_admin.cpp
   brick/client_registry.cpp
   brick/dispatch.cpp
   brick/file_service.cpp
@@ -101,6 +102,7 @@ add_library(rdmafs_system STATIC
   system/credentials.cpp
   system/etcd_client.cpp
   system/etcd_gateway.cpp
+  system/etcd_requests.cpp
   system/fanotify_watch.cpp
   system/http_client.cpp
   system/linux_disk.cpp

@@ -11,6 +11,7 @@ target_link_libraries(rdmafs_tools PUBLIC rdmafs_setup PRIVATE CLI11::CLI11 PkgC
 # What an administrator's commands do, apart from their arguments. The simulation runs it too.
 add_library(rdmafs_admin STATIC
   admin/admin.cpp
+  admin/client_list.cpp
   admin/console.cpp
   admin/copy_check.cpp
   admin/copy_repair.cpp
@@ -25,6 +26,7 @@ target_link_libraries(rdmafs_admin PUBLIC rdmafs_fs)
 
 add_executable(rdmafs
   admin/bench.cpp
+  admin/client_command.cpp
   admin/doctor.cpp
   admin/fabric_report.cpp
   admin/fsck_command.cpp
@@ -33,6 +35,7 @@ add_executable(rdmafs
   admin/subvolume_command.cpp
   admin/volume_command.cpp
   admin/volume_reports.cpp
+  mount/caller_tables.cpp
   mount/mount_command.cpp
   mount/mount_reports.cpp
   mount/status.cpp

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "client/fuse/call.h"
+#include "client/fuse/caller_counts.h"
 #include "client/fuse/channel.h"
 #include "client/fuse/nodes.h"
 
@@ -34,6 +35,7 @@ struct Adapter : Immovable {
   fs::PerFileLocks cached_reads;
   std::unordered_map<uint64_t, std::shared_ptr<Listing>> listings;
   uint64_t listings_opened = 0;
+  CallerCounts callers;
 
   bool initialised = false;
   bool ended = false;
@@ -51,6 +53,10 @@ void add_lock_operations(fuse_lowlevel_ops& operations);
 
 inline Adapter& adapter_of(fuse_req_t request) {
   return *static_cast<Adapter*>(fuse_req_userdata(request));
+}
+
+inline CallerCount& count_of(const Call& call) {
+  return call.adapter.callers.of(call.caller.pid, call.caller.uid, call.since);
 }
 
 namespace detail {
@@ -78,6 +84,7 @@ void dispatch(fuse_req_t request, Arguments... arguments) {
     return;
   }
   auto call = std::make_unique<Call>(adapter, request, adapter.loop.now());
+  ++count_of(*call).calls;
   auto task = kOperation(*call, detail::own(std::move(arguments))...);
   adapter.calls.run(std::move(call), std::move(task));
 }

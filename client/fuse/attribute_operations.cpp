@@ -23,6 +23,14 @@ Task<Result<>> get_attributes(Call& call, fuse_ino_t node, fuse_file_info /*info
   co_return refreshed ? reply_attributes(call, *inode) : refreshed;
 }
 
+/// A lookup does not wait for a subvolume's home, so the kernel may have checked a change to its
+/// root against an owner of long ago. With ESTALE, it checks again.
+Task<Result<>> confirm_owner(Call& call, InodeRef root) {
+  const uint32_t known = root->attributes().uid;
+  auto fresh = co_await metadata_of(call).refresh(root);
+  co_return fresh && root->attributes().uid != known&& call.caller.uid != 0 ? fail(ESTALE) : fresh;
+}
+
 fs::AttributeChanges to_changes(const struct stat& values, int which) {
   constexpr fs::Time kNow{0, UTIME_NOW};
   const auto has = [which](int flag) { return (which & flag) != 0; };
@@ -41,6 +49,10 @@ fs::AttributeChanges to_changes(const struct stat& values, int which) {
 Task<Result<>> set_attributes(Call& call, fuse_ino_t node, struct stat values, int which,
                               fuse_file_info info) {
   const InodeRef inode = inode_of(call, node);
+  if (inode->is_behind_junction()) {
+    auto confirmed = co_await confirm_owner(call, inode);
+    if (!confirmed) co_return confirmed;
+  }
   fs::AttributeChanges changes = to_changes(values, which);
   // The brick's kernel drops set-id bits for a new owner, and for the empty change that ours sends
   // before a write or an allocation. It keeps them when root truncates.
@@ -77,6 +89,12 @@ Result<> reply_sized(Call& call, std::string_view bytes, size_t room) {
 
 Task<Result<>> get_xattr(Call& call, fuse_ino_t node, std::string name, size_t room) {
   if (name == kStatusXattr) co_return reply_sized(call, call.adapter.status(), room);
+  if (name == kCallersXattr) {
+    auto callers = call.adapter.callers.last_second(call.since);
+    const uid_t asker = call.caller.uid;
+    std::erase_if(callers, [&](const CallerCount& one) { return asker != 0 && one.uid != asker; });
+    co_return reply_sized(call, encode(callers), room);
+  }
   const InodeRef inode = inode_of(call, node);
   std::optional<std::string> wanted = std::move(name);
   const auto value = co_await metadata_of(call).get_xattr(inode, std::move(wanted));
@@ -99,6 +117,10 @@ Task<Result<>> list_xattrs(Call& call, fuse_ino_t node, size_t room) {
 
 Task<Result<>> set_xattr(Call& call, fuse_ino_t node, std::string name, Buffer value, int flags) {
   const InodeRef inode = inode_of(call, node);
+  if (inode->is_behind_junction()) {
+    auto confirmed = co_await confirm_owner(call, inode);
+    if (!confirmed) co_return confirmed;
+  }
   const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::kCreate
                          : (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace
                                                         : XattrMode::kSet;

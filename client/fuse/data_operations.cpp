@@ -19,6 +19,7 @@ Task<Result<>> read_file(Call& call, fuse_ino_t node, size_t size, off_t offset,
   std::optional<Nodes::LockedPages> locked;
   if (cached) locked.emplace(call.adapter.nodes, file->inode());
   const auto data = co_await files_of(call).read(file, offset, size);
+  if (data) count_of(call).read_bytes += data->size();
   if (cached && data && data->empty()) co_await cached->wait_until_free(below);
   if (data && call.adapter.loop.is_bulk(data->size())) {
     co_await call.reply_with_bulk(*data);
@@ -87,6 +88,7 @@ Task<Result<>> write_file(Call& call, fuse_ino_t node, Buffer data, off_t offset
     auto synced = co_await sync_for(call, file, (flags & O_SYNC) != O_SYNC);
     if (!synced) co_return synced;
   }
+  count_of(call).written_bytes += *written;
   call.reply(fuse_reply_write, *written);
   co_return {};
 }

@@ -17,10 +17,17 @@ Result<> reply_entry(Call& call, const Result<InodeRef>& inode, Duration age = {
   return {};
 }
 
+// The kernel checks some changes against the owner that a lookup gave it, however old that is.
+Task<> complete(Call& call, InodeRef found) {
+  // If it fails, the next call that needs the attributes waits for them.
+  [[maybe_unused]] const auto fresh = co_await call.adapter.volume.metadata().complete(found);
+}
+
 // The file is held for this one attempt, so the kernel must not keep the name for later ones.
 Task<Result<>> look_up_for_last_attempt(Call& call, InodeRef directory, std::string name) {
   const auto inode = co_await names_of(call).lookup_and_hold(directory, std::move(name));
   if (inode) call.adapter.calls.settle_on(call, (*inode)->id());
+  if (inode && (*inode)->is_behind_junction()) co_await complete(call, *inode);
   co_return reply_entry(call, inode, call.adapter.volume.options().entry_timeout);
 }
 
@@ -31,6 +38,7 @@ Task<Result<>> lookup(Call& call, fuse_ino_t parent, std::string name) {
     co_return co_await look_up_for_last_attempt(call, directory, std::move(name));
   }
   const auto inode = co_await volume.names().lookup(directory, std::move(name));
+  if (inode && (*inode)->is_behind_junction()) co_await complete(call, *inode);
   if (inode.code() == ENOENT && volume.options().negative_timeout > Duration::zero()) {
     const fuse_entry_param absent{.entry_timeout = seconds(volume.options().negative_timeout)};
     call.reply(fuse_reply_entry, &absent);

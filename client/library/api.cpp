@@ -145,12 +145,6 @@ Task<Outcome> stat_path(Volume& volume, std::string path, rdmafs_attributes_t* o
   co_return 0;
 }
 
-/// A subvolume whose home is away must not hold up the listing of its parent.
-Task<Result<>> describe_root(Volume& volume, client::InodeRef root) {
-  if (!volume.is_home_up(root->id())) co_return fail(EHOSTDOWN);
-  co_return co_await volume.metadata().refresh(std::move(root));
-}
-
 Task<Outcome> list_path(Volume& volume, std::string path, rdmafs_entry_cb entry, void* context) {
   Paths paths(volume);
   const auto directory = co_await paths.find(std::move(path));
@@ -170,7 +164,7 @@ Task<Outcome> list_path(Volume& volume, std::string path, rdmafs_entry_cb entry,
     }
     if (inode.code() == ENOENT) continue;
     if (inode && (*inode)->is_behind_junction()) {
-      const auto described = co_await describe_root(volume, *inode);
+      const auto described = co_await volume.metadata().complete(*inode);
       if (!described) inode = propagate(described);
     }
     const rdmafs_attributes_t attributes =

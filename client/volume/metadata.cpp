@@ -17,6 +17,15 @@ Task<Result<>> Metadata::refresh(InodeRef inode) {
   co_return co_await reload(inode);
 }
 
+Task<Result<>> Metadata::complete(InodeRef found) {
+  constexpr Duration kPatience = 1s;
+  if (!found->is_behind_junction() || found->time_to_live() > Duration::zero()) co_return {};
+  if (!context_.home(found->id()).is_up()) co_return fail(EHOSTDOWN);
+  auto refreshing = refresh(std::move(found));
+  const auto fresh = co_await within(context_.loop, kPatience, std::move(refreshing));
+  co_return fresh.value_or(fail(EHOSTDOWN));
+}
+
 Task<Result<>> Metadata::reload(InodeRef inode) {
   const fs::GetAttributes::Request request{inode->id(), context_.delegations.are_wanted()};
   const Delegations::Ticket ticket = context_.delegations.ticket(inode->id());

@@ -26,6 +26,10 @@ class Metadata : Immovable {
   /// Makes view() exact and recent, asking the brick only if it must.
   Task<Result<>> refresh(InodeRef inode);
 
+  /// For what a lookup has returned. If that lies behind a junction, it is refreshed, unless its
+  /// home takes more than a moment.
+  Task<Result<>> complete(InodeRef found);
+
   /// Asks the brick whatever is cached, and revalidates the inode's data.
   Task<Result<>> reload(InodeRef inode);
 

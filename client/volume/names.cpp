@@ -23,7 +23,7 @@ bool too_long(const std::string& name) { return name.size() > NAME_MAX; }
 }  // namespace
 
 // The kernel holds the parent's lock during a lookup, so waiting for a home that is away would stop
-// its neighbours too. The attributes are therefore left to whoever needs them next.
+// its neighbours too. The attributes are therefore left to Metadata::complete().
 InodeRef Names::cross(const Inode& parent, const std::string& name, FileId junction) {
   context_.delegations.trusted(junction);  // That confirms the attributes, if it can.
   InodeRef root = context_.inodes.find(junction);

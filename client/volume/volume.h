@@ -58,7 +58,6 @@ class Volume : Immovable {
   [[nodiscard]] const InodeRef& top() const { return top_; }
   [[nodiscard]] const fs::Options& options() const { return bricks_.options(); }
   [[nodiscard]] size_t group_count() const { return bricks_.definition().groups.size(); }
-  [[nodiscard]] bool is_home_up(FileId file) { return context_.home(file).is_up(); }
   /// Why some group cannot be reached, if so.
   [[nodiscard]] std::optional<std::string> absence();
   /// Sets what to call when the options or the groups may have changed.

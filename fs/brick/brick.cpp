@@ -116,6 +116,7 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
                                  maintenance_,
                                  seams_.network,
                                  seams_.watch_outside,
+                                 peers_,
                                  options_.lease_timeout,
                                  periods_end_,
                                  [this] { review(); }};

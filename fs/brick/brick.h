@@ -96,10 +96,10 @@ class Brick final : public Service {
 
   /// See Delegator::Config. The last run may have renewed a period just before it ended.
   TimePoint periods_end_ = loop_.now() + with_drift(kDelegationPeriod);
+  std::vector<Peer*> peers_;
   std::unique_ptr<Replica> replica_;
   std::shared_ptr<FileService> service_;
 
-  std::vector<Peer*> peers_;
   News news_;
   bool leaving_ = false;
   Timer review_timer_;

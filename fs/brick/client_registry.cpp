@@ -27,11 +27,19 @@ Task<> ClientRegistry::hold_grace(Duration lease) {
   const std::set<Token> absent = std::exchange(awaited_, {});
   bool all_removed = true;
   RangeLock::Guard guard(removing_absent_);
+  co_await guard.wait();
   for (const Token& client : absent) {
     const auto removed = co_await remove(client);
     all_removed &= removed.has_value();
   }
   in_grace_ = !all_removed;
+}
+
+Task<Result<>> ClientRegistry::give_up_on(Token client) {
+  RangeLock::Guard guard(removing_absent_);
+  co_await guard.wait();
+  if (!awaited_.contains(client)) co_return {};
+  co_return co_await remove(client);
 }
 
 void ClientRegistry::stop_awaiting(const Token& client) {

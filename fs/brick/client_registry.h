@@ -36,6 +36,10 @@ class ClientRegistry : Immovable {
   /// Whether nobody else can have been given this client's locks since it held them.
   [[nodiscard]] bool may_reclaim(const Token& client) const { return awaited_.contains(client); }
 
+  [[nodiscard]] const std::set<Token>& awaited() const { return awaited_; }
+  /// Ends the wait for one client, if there is any. It fails only when the term ends.
+  Task<Result<>> give_up_on(Token client);
+
   /// Call when the client has reclaimed all that it had. It is waited for after the next restart.
   Task<Result<>> add(Token client);
   /// Call before granting a lock. It makes up for an add() that the disk refused, or fails with

@@ -27,6 +27,7 @@ FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replicat
       handles_(parts.store, collector_.deleting(),
                [this](FileId file) { collector_.consider(file); }),
       delegator_(store_, clients_, handles_, {term, parts.lease, parts.periods_end}),
+      client_admin_(parts.loop, parts.peers, clients_, handles_, locks_),
       object_locks_(parts.loop),
       redefining_(parts.loop),
       background_(parts.loop) {
@@ -73,6 +74,7 @@ Task<> FileService::recall_delegations() {
 
 void FileService::stop_waiting() {
   delegator_.mute();
+  client_admin_.close();
   collector_.close();
   if (coordinator_) coordinator_->close();
 }
@@ -105,6 +107,7 @@ Task<> FileService::depart(Peer& peer) {
   delegator_.drop(peer);
   [[maybe_unused]] const auto revoked = co_await revoke_locks(peer);
   handles_.drop(peer);
+  client_admin_.note_left(peer);
   maintenance_.nudge();
 }
 
@@ -128,6 +131,7 @@ Task<Result<Reclaim::Reply>> FileService::handle(Reclaim, const Caller& caller,
   }
   if (!reclaimed) co_return propagate(reclaimed);
   if (request.last) {
+    client_admin_.note_joined(caller.peer);
     const auto recorded = co_await clients_.add(caller.peer.id());
     if (!recorded) co_return propagate(recorded);
   }
@@ -361,6 +365,17 @@ Task<Result<Empty>> FileService::handle(RemoveObjects, const Caller& /*caller*/,
 }
 
 // ---- The volume
+
+Task<Result<Bytes>> FileService::handle(ListClients, const Caller& /*caller*/,
+                                        ListClients::Request request) {
+  co_return client_admin_.list(request);
+}
+
+Task<Result<Empty>> FileService::handle(Evict, const Caller& caller, Evict::Request request) {
+  if (request.client == caller.peer.id()) co_return fail(EINVAL);
+  const auto evicted = co_await client_admin_.evict(request.client);
+  co_return as_reply(evicted);
+}
 
 Task<Result<GetSpace::Reply>> FileService::handle(GetSpace, const Caller& /*caller*/,
                                                   GetSpace::Request request) {

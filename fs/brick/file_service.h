@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "fs/brick/client_registry.h"
+#include "fs/brick/client_admin.h"
 #include "fs/brick/delegation/delegator.h"
 #include "fs/brick/handle_table.h"
 #include "fs/brick/lock_table.h"
@@ -22,6 +22,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     Maintenance& maintenance;
     const Network& network;
     const WatchOutside& watch_outside;
+    /// The brick's sessions.
+    const std::vector<Peer*>& peers;
     /// How long the grace period waits for clients.
     Duration lease;
     /// See Delegator::Config.
@@ -195,6 +197,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<Empty>> handle(RemoveObjects, const Caller& caller, RemoveObjects::Request request);
 
   // On the volume.
+  Task<Result<Bytes>> handle(ListClients, const Caller& caller, ListClients::Request request);
+  Task<Result<Empty>> handle(Evict, const Caller& caller, Evict::Request request);
   Task<Result<GetSpace::Reply>> handle(GetSpace, const Caller& caller, GetSpace::Request request);
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
 
@@ -223,6 +227,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   OrphanCollector collector_;
   HandleTable handles_;
   Delegator delegator_;
+  ClientAdmin client_admin_;
   PerFileLocks object_locks_;
   RangeLock redefining_;
   bool is_home_ = false;

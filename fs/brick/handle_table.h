@@ -21,6 +21,9 @@ class HandleTable : Immovable {
   Result<> open(const Peer& peer, Handle handle, FileId file);
   void release(const Peer& peer, Handle handle);
   void drop(const Peer& peer);
+  [[nodiscard]] size_t count(const Peer& peer) const {
+    return handles_.contains(&peer) ? handles_.at(&peer).size() : 0;
+  }
 
   /// In between these two, the file counts as open.
   void pin(FileId file) { store_.open_files.pin(file); }

@@ -61,6 +61,14 @@ bool LockTable::drop(Peer& peer) {
   return !ids.empty();
 }
 
+std::map<Token, size_t> LockTable::counts() const {
+  std::map<Token, size_t> all;
+  for (const auto& entry : files_) {
+    for (const LockSet::Held& held : entry.second.locks.held()) ++all[held.client];
+  }
+  return all;
+}
+
 // Waiters hear before the unlocker gets its reply, so it cannot take the lock straight back.
 void LockTable::wake_and_tidy(FileId id, Peer& actor) {
   Locked& file = files_.at(id);

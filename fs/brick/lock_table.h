@@ -23,6 +23,8 @@ class LockTable {
 
   /// Returns whether the peer held or awaited any.
   bool drop(Peer& peer);
+  /// Of the locks that are held, by client.
+  [[nodiscard]] std::map<Token, size_t> counts() const;
 
  private:
   struct Locked {

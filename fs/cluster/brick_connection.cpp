@@ -16,7 +16,7 @@ BrickConnection::BrickConnection(Loop& loop, const Network& network, Member memb
       hooks_(std::move(hooks)),
       judged_(loop),
       session_(loop, network.tcp, member_.address, network.key,
-               Join{join.client, join.volume, kNewestLevel},
+               Join{join.client, join.volume, kNewestLevel, network.host, RDMAFS_VERSION},
                {.greeted = [this](const std::string& bytes) { return take_greeting(bytes); },
                 .forgotten =
                     [this] {

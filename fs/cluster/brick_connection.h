@@ -21,6 +21,8 @@ struct Network {
   Key key;
   /// Called whenever options ask for RDMA. The dialer must outlive every connection.
   std::function<Dialer*(const Options&)> rdma;
+  /// What bricks are to show for this process.
+  std::string host;
 
   [[nodiscard]] LinkPolicy policy(const Options& options) const;
 };

@@ -299,6 +299,8 @@ std::span<const Option> option_table() {
        "The certificate to show to etcd."},
       {"etcd.key-file", "", kBrick, text(&Options::etcd_key_file, "a path"),
        "That certificate's private key."},
+      {"etcd.credentials-file", "", kBrick, text(&Options::etcd_credentials_file, "a path"),
+       "A file with the line USER:PASSWORD, for an etcd that asks for one."},
   });
   return kTable;
 }

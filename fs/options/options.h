@@ -55,6 +55,7 @@ struct Options {
   std::string etcd_ca_file;
   std::string etcd_cert_file;
   std::string etcd_key_file;
+  std::string etcd_credentials_file;
 
   /// mount(8)'s generic options that the kernel acts on, such as ro and nosuid, in the order given
   /// and spelled as libfuse takes them.

@@ -63,10 +63,18 @@ Result<> check_etcd_urls(const std::vector<std::string>& urls) {
     if ((!url.starts_with("http://") && !url.starts_with("https://")) ||
         url.find_first_of(" \t") != url.npos || printable(url) != url) {
       return fail(EINVAL, "'{}' is not a URL of etcd; write http://HOST:2379 or https://HOST:2379",
-                  printable(url));
+                  printable(without_password(url)));
     }
   }
   return {};
+}
+
+std::string without_password(std::string url) {
+  const size_t end = url.rfind('@');
+  if (end == url.npos) return url;
+  const size_t scheme = url.find("://");
+  const size_t start = scheme < end ? scheme + 3 : 0;
+  return url.replace(start, end - start, "***");
 }
 
 std::optional<GroupIndex> Definition::group_of(const Token& brick) const {

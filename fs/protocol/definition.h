@@ -80,6 +80,8 @@ struct Definition {
 };
 
 Result<> check_etcd_urls(const std::vector<std::string>& urls);
+/// For showing a URL. Release 1 has let volumes store one with a user and a password.
+std::string without_password(std::string url);
 
 /// Decodes and checks one that came over the wire.
 Result<Definition> decode_definition(std::string_view bytes);

@@ -2,6 +2,7 @@
 
 #include "fs/protocol/admin_rpcs.h"
 #include "fs/protocol/attribute_rpcs.h"
+#include "fs/protocol/client_rpcs.h"
 #include "fs/protocol/data_rpcs.h"
 #include "fs/protocol/delegation_notices.h"
 #include "fs/protocol/heal_rpcs.h"
@@ -18,7 +19,7 @@ namespace rdmafs::fs {
 
 using AllRpcs =
     decltype(StateRpcs() + NameRpcs() + AttributeRpcs() + DataRpcs() + StripeRpcs() + AdminRpcs() +
-             SubvolumeRpcs() + InternalChanges() + ReplicaRpcs() + HealRpcs());
+             SubvolumeRpcs() + ClientRpcs() + InternalChanges() + ReplicaRpcs() + HealRpcs());
 static_assert(AllRpcs::has_unique_ids(), "two RPCs have the same id");
 
 /// Encodes a request. It does not compile for an RPC that no brick would find.

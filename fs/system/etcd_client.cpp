@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "fs/protocol/definition.h"
 #include "net/base/log.h"
 #include "net/loop/loop.h"
 #include "net/rpc/key.h"
@@ -66,10 +67,6 @@ std::string read_request(const std::string& key) {
   return Json{{"success", Json::array({range_request(key)})}}.dump();
 }
 
-std::string endpoint(const std::string& url) {
-  return url.substr(0, url.find_last_not_of('/') + 1) + "/v3/kv/txn";
-}
-
 bool may_go_on(const EtcdClient::Access& access, Clock::time_point deadline) {
   return Clock::now() < deadline && (access.abandoned == nullptr || !*access.abandoned);
 }
@@ -105,26 +102,27 @@ Result<EtcdClient::Value> EtcdClient::transact(const Access& access, const std::
   const auto deadline = Clock::now() + kRequestLimit;
   auto next_attempt = Clock::now();
   std::string reason;
-  for (size_t sent = 0; may_go_on(access, deadline) && (sent < members || !http_.is_idle());) {
+  for (size_t sent = 0; may_go_on(access, deadline) && (sent < members || !requests_.is_idle());) {
     if (Clock::now() >= next_attempt) {
       const size_t member = (first + sent++) % members;
-      http_.post(member, endpoint(access.urls[member]), request, access.tls);
+      requests_.post(member, access.urls[member], request, access.identity);
       next_attempt = Clock::now() + kHedgeInterval;
     }
-    const auto answer = http_.next(kPollInterval);
+    const auto answer = requests_.next(kPollInterval);
     if (!answer) continue;
     auto value = value_of(*answer);
     if (value) {
       favourite_ = answer->tag;
-      http_.cancel();
+      requests_.cancel();
       return value;
     }
     // The same one whichever member was asked first, so that the trouble is logged once.
-    reason =
-        std::max(reason, fmt::format("{}: {}", access.urls[answer->tag], value.error().text()));
+    reason = std::max(reason, fmt::format("{}: {}", without_password(access.urls[answer->tag]),
+                                          value.error().text()));
     if (sent < members) next_attempt = Clock::now();
   }
-  http_.cancel();
+  requests_.cancel();
+  requests_.forget_tokens();
   return no_member_serves(
       reason.empty() ? fmt::format("none answers within {} s", kRequestLimit / 1s) : reason);
 }
@@ -133,16 +131,17 @@ std::vector<Result<EtcdClient::Value>> EtcdClient::read_from_each(const Access& 
   const std::lock_guard lock(mutex_);
   std::vector<Result<Value>> values(access.urls.size(), fail(ETIMEDOUT));
   for (size_t member = 0; member < values.size(); ++member)
-    http_.post(member, endpoint(access.urls[member]), read_request(key_), access.tls);
+    requests_.post(member, access.urls[member], read_request(key_), access.identity);
   const auto begun = Clock::now();
-  for (auto deadline = begun + kRequestLimit; may_go_on(access, deadline) && !http_.is_idle();) {
-    const auto answer = http_.next(kPollInterval);
+  for (auto deadline = begun + kRequestLimit;
+       may_go_on(access, deadline) && !requests_.is_idle();) {
+    const auto answer = requests_.next(kPollInterval);
     if (!answer) continue;
     values[answer->tag] = value_of(*answer);
     if (values[answer->tag])
       deadline = std::min(deadline, Clock::now() + 1s + (Clock::now() - begun));
   }
-  http_.cancel();
+  requests_.cancel();
   return values;
 }
 
@@ -156,7 +155,7 @@ Result<> EtcdClient::check_cluster(const Access& access, bool needs_all) {
     } else if (needs_all) {
       return fail(EHOSTUNREACH,
                   "{} does not serve this brick: {}; start it, or see `rdmafs volume set etcd`",
-                  access.urls[member], values[member].error().text());
+                  without_password(access.urls[member]), values[member].error().text());
     }
   }
   const auto is_like_first = [&](size_t member) {
@@ -169,7 +168,7 @@ Result<> EtcdClient::check_cluster(const Access& access, bool needs_all) {
 // Clusters that were set up alike have the same id, so only what they hold tells them apart.
 Result<> EtcdClient::probe(const Access& access, size_t through) const {
   EtcdClient mark(fmt::format("{}/probe-{}", key_, to_hex(random_token())));
-  const Access first{{access.urls[through]}, access.tls, access.abandoned};
+  const Access first{{access.urls[through]}, access.identity, access.abandoned};
   if (auto written = mark.swap(first, std::nullopt, "probe"); !written) return propagate(written);
   const auto values = mark.read_from_each(access);
   const Json removal{{"request_delete_range", {{"key", to_base64(mark.key_)}}}};
@@ -177,9 +176,10 @@ Result<> EtcdClient::probe(const Access& access, size_t through) const {
       first, Json{{"success", Json::array({removal, range_request(mark.key_)})}}.dump());
   for (size_t member = 0; member < values.size(); ++member) {
     if (!values[member] || *values[member]) continue;
-    return fail(kSplitEtcd,
-                fmt::format("{} and {} are separate etcd clusters; name only the members of one",
-                            access.urls[through], access.urls[member]));
+    return fail(
+        kSplitEtcd,
+        fmt::format("{} and {} are separate etcd clusters; name only the members of one",
+                    without_password(access.urls[through]), without_password(access.urls[member])));
   }
   return {};
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "fs/replica/election/etcd_key.h"
-#include "fs/system/http_client.h"
+#include "fs/system/etcd_requests.h"
 
 namespace rdmafs::fs {
 
@@ -20,7 +20,7 @@ class EtcdClient : Immovable {
  public:
   struct Access {
     std::vector<std::string> urls;
-    HttpClient::Tls tls;
+    EtcdRequests::Identity identity;
     /// Once this is set, the call fails within a moment.
     const std::atomic<bool>* abandoned = nullptr;
   };
@@ -46,7 +46,7 @@ class EtcdClient : Immovable {
 
   const std::string key_;
   std::mutex mutex_;
-  HttpClient http_;
+  EtcdRequests requests_;
   /// The member that answered last.
   std::atomic<size_t> favourite_ = 0;
 };

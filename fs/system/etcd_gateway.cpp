@@ -44,7 +44,8 @@ class GatewayKey final : public EtcdKey {
   Task<Result<T>> run(Access access, std::function<Result<T>(const EtcdClient::Access&)> call) {
     const AbandonOnExit abandon;
     const auto job = [access, call, flag = abandon.flag] {
-      return call({access.urls, {access.ca_file, access.cert_file, access.key_file}, flag.get()});
+      const HttpClient::Tls tls{access.ca_file, access.cert_file, access.key_file};
+      return call({access.urls, {tls, access.credentials_file}, flag.get()});
     };
     co_return co_await offload(loop_, JobClass::kBackground, job);
   }

@@ -19,10 +19,17 @@ size_t collect_answer(char* bytes, size_t /*one*/, size_t size, void* answer) {
 HttpClient::HttpClient()
     : multi_(curl_multi_init(), [](void* multi) { curl_multi_cleanup(multi); }) {}
 
-void HttpClient::post(size_t tag, const std::string& url, const std::string& body, const Tls& tls) {
-  Request& request = requests_.emplace_back(
-      Request{tag, url.starts_with("https"), {curl_easy_init(), curl_easy_cleanup}});
+void HttpClient::post(size_t tag, const std::string& url, const std::string& body, const Tls& tls,
+                      const std::string& authorization) {
+  Request& request = requests_.emplace_back(Request{tag,
+                                                    url.starts_with("https"),
+                                                    {nullptr, curl_slist_free_all},
+                                                    {curl_easy_init(), curl_easy_cleanup}});
   CURL* curl = request.curl.get();
+  if (!authorization.empty()) {
+    request.headers.reset(curl_slist_append(nullptr, ("Authorization: " + authorization).c_str()));
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, request.headers.get());
+  }
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, body.c_str());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect_answer);

@@ -9,6 +9,8 @@
 #include "net/base/immovable.h"
 #include "net/base/result.h"
 
+struct curl_slist;
+
 namespace rdmafs::fs {
 
 /// POST requests that run side by side, on the thread that calls next(). It keeps connections and
@@ -29,7 +31,9 @@ class HttpClient : Immovable {
   HttpClient();
   ~HttpClient() { cancel(); }
 
-  void post(size_t tag, const std::string& url, const std::string& body, const Tls& tls);
+  /// `authorization` is the value of that header, or empty.
+  void post(size_t tag, const std::string& url, const std::string& body, const Tls& tls,
+            const std::string& authorization);
   /// Blocks until a request has ended, or for about this long.
   std::optional<Answer> next(std::chrono::milliseconds limit);
   [[nodiscard]] bool is_idle() const { return requests_.empty(); }
@@ -40,6 +44,7 @@ class HttpClient : Immovable {
   struct Request {
     size_t tag = 0;
     bool uses_tls = false;
+    std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers;
     std::unique_ptr<void, void (*)(void*)> curl;
     std::string answer;
   };

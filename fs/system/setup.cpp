@@ -3,6 +3,7 @@
 #include <execinfo.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -68,6 +69,12 @@ void prepare_loop(Loop& loop, const Options& options, size_t other_jobs) {
   loop.set_copy_threads(options.copy_threads.value_or(cores < 4 ? 0 : std::min(cores / 2, 8U)));
   // In a smaller pool, jobs that wait for a request could keep its copy from running.
   ::setenv("UV_THREADPOOL_SIZE", std::to_string(other_jobs + loop.copy_threads()).c_str(), 1);
+}
+
+std::string host_name() {
+  utsname system{};
+  ::uname(&system);
+  return system.nodename;
 }
 
 Result<Log::Sink> open_log(const Options& options) {

@@ -15,6 +15,8 @@ void prepare_process();
 /// `other_jobs`. Call it before the first job.
 void prepare_loop(Loop& loop, const Options& options, size_t other_jobs);
 
+std::string host_name();
+
 /// log-file, or else standard error.
 Result<Log::Sink> open_log(const Options& options);
 

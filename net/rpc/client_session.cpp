@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "net/loop/backoff.h"
+#include "net/loop/jobs.h"
 
 namespace rdmafs {
 namespace {
@@ -162,7 +163,16 @@ void ClientSession::tick() {
   rails_.tick(ping_due || calls_.calls_open() > 0, may_use_tcp());
 }
 
+// An administrator may have replaced the key on both sides.
 Task<Result<LinkPtr>> ClientSession::connect_tcp() {
+  auto link = co_await dial_and_join();
+  if (link.code() != EACCES) co_return link;
+  const bool has_new_key = co_await reload_key();
+  if (!has_new_key) co_return link;
+  co_return co_await dial_and_join();
+}
+
+Task<Result<LinkPtr>> ClientSession::dial_and_join() {
   const Token no_ticket{};
   auto link = co_await tcp_dialer_.dial(address_, no_ticket, kTcpDialLimit);
   if (!link) co_return propagate(link);
@@ -175,6 +185,17 @@ Task<Result<LinkPtr>> ClientSession::connect_tcp() {
   welcome_ = std::move(*welcome);
   server_stopping_ = false;
   co_return link;
+}
+
+Task<bool> ClientSession::reload_key() {
+  if (key_.path().empty()) co_return false;
+  const auto job = [path = key_.path()] { return Key::load(path); };
+  const auto present = co_await offload(loop_, JobClass::kBackground, job);
+  if (!present || present->is_same_as(key_)) co_return false;
+  key_ = *present;
+  loop_.log().info("{} has a new key, which is used for {} from now on", key_.path(),
+                   address_.text());
+  co_return true;
 }
 
 // Puts a link to work until it fails, and returns why it did.

@@ -101,6 +101,9 @@ class ClientSession final : Rails::Session {
   void tick();
 
   Task<Result<LinkPtr>> connect_tcp();
+  Task<Result<LinkPtr>> dial_and_join();
+  /// Returns whether the key's file now has another.
+  Task<bool> reload_key();
   Task<Error> carry_tcp(LinkPtr link);
   Task<> keep_tcp(LinkPtr link);
   void discard_tcp();
@@ -110,7 +113,7 @@ class ClientSession final : Rails::Session {
   Loop& loop_;
   Dialer& tcp_dialer_;
   Address address_;
-  const Key key_;
+  Key key_;
   const Join join_;
   const Hooks hooks_;
 

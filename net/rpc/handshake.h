@@ -59,8 +59,11 @@ struct Join {
   std::string volume;
   /// The highest level of volume that the client's software knows. Release 1 sends none.
   uint32_t level = 1;
+  /// As the client gives them, for an administrator to see.
+  std::string host;
+  std::string version = "0.1.0";
 
-  static auto fields(auto& m) { return std::tie(m.client, m.volume, m.level); }
+  static auto fields(auto& m) { return std::tie(m.client, m.volume, m.level, m.host, m.version); }
 };
 
 struct Welcome {

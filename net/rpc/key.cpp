@@ -5,6 +5,7 @@
 #include <openssl/hmac.h>
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "net/base/small_file.h"
 #include "net/base/text.h"
@@ -32,7 +33,10 @@ Result<Key> Key::load(const std::string& path) {
                 "a new one with `rdmafs keygen`",
                 path, kShortestSecret);
   }
-  return Key(std::string(secret));
+  Key key{std::string(secret)};
+  std::error_code ignored;
+  key.path_ = std::filesystem::absolute(path, ignored);
+  return key;
 }
 
 Result<> Key::generate(const std::string& path) {

@@ -21,6 +21,10 @@ class Key {
   /// The secret is the file's text, without a byte-order mark or white space at either end.
   static Result<Key> load(const std::string& path);
 
+  /// Absolute. Empty unless the key was loaded.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool is_same_as(const Key& other) const { return secret_ == other.secret_; }
+
   /// Writes a new random key that only its owner can read. The file appears whole, and never
   /// replaces another: that fails with EEXIST.
   static Result<> generate(const std::string& path);
@@ -31,6 +35,7 @@ class Key {
 
  private:
   std::string secret_;
+  std::string path_;
 };
 
 }  // namespace rdmafs

@@ -8,6 +8,8 @@ namespace {
 /// A dead client's links, and the memory that they pin, go well before its session does.
 constexpr Duration kClientRdmaSilenceLimit = 6s;
 constexpr Duration kClientTcpSilenceLimit = 15s;
+/// Of a host, in Linux.
+constexpr size_t kLongestName = 64;
 
 }  // namespace
 
@@ -36,6 +38,7 @@ ServerSession::ServerSession(Loop& loop, Service& service, const Join& join, Dur
       token_(loop.token()),
       lease_(lease),
       make_offer_(std::move(make_offer)),
+      report_{join.host.substr(0, kLongestName), join.version.substr(0, kLongestName)},
       goodbye_(loop),
       offering_(loop),
       readers_(loop),
@@ -61,20 +64,30 @@ void ServerSession::attach(Path& path, LinkPtr link) {
 }
 
 Task<> ServerSession::run() {
-  while (!said_goodbye_ && silence_ < lease_) {
+  while (!said_goodbye_ && !departure_ && silence_ < lease_) {
     const TimePoint next_tick = loop_.now() + IdleTimer::kTick;
     co_await goodbye_.wait_until(next_tick);
     bool heard = tcp_.tick(kClientTcpSilenceLimit);
     for (Path& rail : rails_) heard |= rail.tick(kClientRdmaSilenceLimit);
     silence_ = heard ? Duration::zero() : silence_ + IdleTimer::kTick;
   }
-  if (!said_goodbye_) {
+  if (!said_goodbye_ && !departure_) {
     loop_.log().warn("the client at {} was silent for its whole lease; freeing what it held",
                      address_.text());
   }
   readers_.cancel();
   co_await drain();
+  if (departure_) {
+    const Duration rest = *departure_ - loop_.now();
+    co_await sleep_for(loop_, rest);
+  }
   co_await service_.depart(*this);
+}
+
+void ServerSession::evict(Duration quiet) {
+  if (std::exchange(ending_, true)) return;
+  departure_ = loop_.now() + quiet;
+  goodbye_.notify_all();
 }
 
 Task<> ServerSession::drain() {
@@ -141,7 +154,7 @@ void ServerSession::handle_notice(Link& link, const Frame& frame) {
     rails_.at(wanted->rail).abort("the client has given it up");
     rdma_wanted_ = wanted;
     if (offering_.empty()) offering_.spawn(send_offers());
-  } else {
+  } else if (!departure_) {
     service_.notice(*this, frame);
   }
 }
@@ -185,6 +198,7 @@ Result<> ServerSession::handle_request(const std::shared_ptr<Link>& link,
   slot.sequence = header.sequence;
   slot.attempt = header.attempt;
   slot.reply_to = link;
+  report_.uses_rdma = link->is_rdma();
   slot.wants_checksum = header.checksum.has_value();
 
   if (const Result<Packed>* kept = replies_.find(index, slot.sequence)) {
@@ -203,6 +217,8 @@ Task<> ServerSession::execute(uint16_t index, PackedRequest request) {
   const size_t capacity = request.reply_capacity;
   Result<Packed> outcome;
   slot.running = true;
+  ++report_.requests;
+  report_.written_bytes += request.payload.size();
   if (rpc == Echo::kId) {
     outcome = answer_echo(*slot.reply_to.lock(), request);
   } else {
@@ -217,6 +233,7 @@ Task<> ServerSession::execute(uint16_t index, PackedRequest request) {
     co_await copy_payload(loop_, outcome->payload.size(), work);
   }
   slot.running = false;
+  if (outcome) report_.read_bytes += outcome->payload.size();
 
   if (const auto link = slot.reply_to.lock()) {
     if (outcome) loop_.stats().traffic(link->is_rdma()).sent_bytes += outcome->payload.size();

@@ -26,8 +26,8 @@ class ServerSession final : public Peer {
   void attach_tcp(LinkPtr link);
   void attach_rdma(uint8_t rail, LinkPtr link);
 
-  /// Returns once the client has said goodbye or been silent for its lease, every request has
-  /// finished, and the service has been told.
+  /// Returns once the client has said goodbye, been evicted or been silent for its lease, every
+  /// request has finished, and the service has been told.
   Task<> run();
 
   /// Takes no more requests, and waits for those that are running.
@@ -39,6 +39,8 @@ class ServerSession final : public Peer {
   [[nodiscard]] const Token& id() const override { return client_; }
   [[nodiscard]] uint32_t level() const override { return level_; }
   [[nodiscard]] const Address& address() const override { return address_; }
+  [[nodiscard]] const SessionReport& report() const override { return report_; }
+  void evict(Duration quiet) override;
   void notify(Frame notice) override;
   Buffer allocate(uint16_t slot, size_t size) override;
 
@@ -79,6 +81,7 @@ class ServerSession final : public Peer {
   const MakeOffer make_offer_;
 
   Address address_;
+  SessionReport report_;
   Path tcp_;
   std::array<Path, kMaxRails> rails_;
   /// The latest question, until an offer for it is being made.
@@ -88,6 +91,8 @@ class ServerSession final : public Peer {
   Duration silence_{};
   bool ending_ = false;
   bool said_goodbye_ = false;
+  /// Set by evict().
+  std::optional<TimePoint> departure_;
   Condition goodbye_;
   Scope offering_;
   Scope readers_;

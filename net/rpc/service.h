@@ -7,6 +7,22 @@
 
 namespace rdmafs {
 
+/// What a session knows of its client.
+struct SessionReport {
+  std::string host;
+  std::string version;
+  /// Whether its last request came over RDMA.
+  bool uses_rdma = false;
+  uint64_t requests = 0;
+  /// The payloads of its replies, and of its requests.
+  uint64_t read_bytes = 0;
+  uint64_t written_bytes = 0;
+
+  static auto fields(auto& m) {
+    return std::tie(m.host, m.version, m.uses_rdma, m.requests, m.read_bytes, m.written_bytes);
+  }
+};
+
 /// A client, as a Service sees it. It lives until Service::depart() has returned.
 class Peer : Immovable {
  public:
@@ -16,6 +32,12 @@ class Peer : Immovable {
   /// The highest volume level that the client's software knows.
   [[nodiscard]] virtual uint32_t level() const = 0;
   [[nodiscard]] virtual const Address& address() const = 0;
+
+  [[nodiscard]] virtual const SessionReport& report() const = 0;
+
+  /// Closes its links and takes no more requests. Service::depart() follows, but not before `quiet`
+  /// has passed. The client may then begin a new session.
+  virtual void evict(Duration quiet) = 0;
 
   /// Sends a notice. It may be lost, or arrive twice.
   virtual void notify(Frame notice) = 0;

@@ -379,6 +379,14 @@ TEST_F(Messages, OfLevel2ForQuotas) {
   rpc<ChargeFile>("charge_file", {.file = kFile});
 }
 
+TEST_F(Messages, OfLevel2ForClients) {
+  pin("2.join_with_names", Join{.client = kToken, .level = 2, .host = "host", .version = "v"});
+  rpc<ListClients>("list_clients", {.after = kToken});
+  pin("list_clients.entry",
+      ClientEntry{kToken, "address", {"host", "v", true, 1, 2, 3}, true, 4, 5});
+  rpc<Evict>("evict", {.client = kToken});
+}
+
 TEST_F(Messages, OfLevel2ForSubvolumes) {
   const Declaration declaration{.nonce = 1, .limit = {.bytes = 2, .files = kNoLimit}};
   rpc<GetSpace>("2.get_space", {.this_group = false, .file = kFile});

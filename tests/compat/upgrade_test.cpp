@@ -91,6 +91,10 @@ TEST_F(Upgrade, AnOldMountIsKeptOutOfASubvolumeInAnotherGroup) {
        {"ls old/home", "touch old/home/new", "chmod 0 old/home", "rmdir old/home"})
     EXPECT_THAT(run(use).err, HasSubstr("Protocol not supported")) << use;
   EXPECT_THAT(old.log(), HasSubstr("upgrade rdmafs on this host"));
+  EXPECT_EQ(sh(admin_command("volume clients", "--json") +
+               " | jq -c '.clients | map(select(.version == \"0.1.0\").host)'"),
+            "[null]");
+  EXPECT_EQ(run("rdmafs top old --once").status, 0);
   EXPECT_NE(run("mkdir old/empty; mv -T old/empty old/home").status, 0);
   exchange_files("a", "old");
   EXPECT_EQ(read_file("b/home/file"), "text");

@@ -71,6 +71,7 @@ class Excuses : Immovable {
   void note_disk_error(Member& member, BrickHost::Call call);
   void note_full_disk(Member& member) { disk_was_full_ = member.lacks_replies = true; }
   void note_memory_shortage();
+  void note_eviction() { clients_were_forgotten_ = true; }
   void note_log(std::string_view line);
   void note_lost_objects();
   void note_swap(const std::string& key, const std::string& value);

@@ -284,6 +284,45 @@ TEST_F(Membership, AnyOfSeveralEndpointsWillDoOverTls) {
   write_file("a/file", "after a failover");
 }
 
+TEST_F(Membership, EtcdMayAskForAPasswordAndChangeIt) {
+  const auto as_root = [this](const std::string& arguments) {
+    ASSERT_EQ(etcd().ctl("--user root:top " + arguments).status, 0) << arguments;
+  };
+  for (const char* step : {"user add root:top", "user add lab:ses:ame", "role add lab",
+                           "role grant-permission lab --prefix readwrite rdmafs/",
+                           "user grant-role lab lab", "auth enable"})
+    ASSERT_EQ(etcd().ctl(step).status, 0) << step;
+  write_file("login", "\xef\xbb\xbflab:ses:ame\r\n");
+  start({1, 2}, "-o etcd.credentials-file=login");
+
+  as_root("user passwd lab --interactive=false <<<second");
+  backup().crash();
+  await_trouble("the login from login fails");
+  write_file("login", "lab:second");
+  for (const size_t n : {0, 1}) {
+    if (!brick(n).is_started()) brick(n).start();
+  }
+  await_healing();
+  primary().crash();
+  write_file("a/file", "after a failover");
+  EXPECT_EQ(sh("cat *.log | grep -c 'ses:ame\\|second\\b' || true"), "0");
+}
+
+TEST_F(Membership, APasswordInAUrlIsRefusedAndOneThatIsStoredIsNotShown) {
+  start({1, 2});
+  const std::string url = std::string(etcd().urls()).insert(std::strlen("http://"), "lab:sesame@");
+  const Outcome refused = admin("volume set", "etcd " + url);
+  EXPECT_THAT(refused.err, HasSubstr("etcd.credentials-file"));
+  for (const size_t n : {0, 1}) brick(n).stop();
+  sh("sed -i 's,http://,&lab:sesame@,' brick*/.rdmafs/volume.toml");
+  etcd().stop();
+  for (const size_t n : {0, 1}) brick(n).start();
+  await_trouble("http://***@");
+  EXPECT_THAT(refused.err + admin("volume info").out + admin("volume info", "--json").out +
+                  admin("volume status").out + brick(0).log() + brick(1).log(),
+              testing::Not(HasSubstr("sesame")));
+}
+
 TEST_F(Membership, AWrongUrlIsNamedAndCanBeCorrected) {
   const std::string create =
       fmt::format("rdmafs volume create vol replica 2 {} {} --key-file key --etcd ",

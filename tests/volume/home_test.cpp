@@ -84,6 +84,18 @@ TEST_F(Homes, AJunctionCanBeRenamedButNotCrossedReplacedOrNested) {
   EXPECT_EQ(sh("ls brick1 | wc -l; ls brick | xargs"), "1\nall empty file local");
 }
 
+TEST_F(Homes, OnlyThePresentOwnerOfARootMayChangeItsMode) {
+  start({2, 1});
+  create("/home", "--group 1");
+  const auto chmod_as = [](int user) {
+    return run(fmt::format("setpriv --reuid {} perl -e 'chmod 0700, q(b/home) or die $!'", user));
+  };
+  sh("chown 5 a/home");
+  EXPECT_EQ(chmod_as(5).err, "");
+  sh("chown 6 a/home; sleep 1.1");
+  EXPECT_THAT(chmod_as(5).err, HasSubstr("not permitted"));
+}
+
 TEST_F(Homes, WhileOneIsDownTheOthersWork) {
   start({3, 1});
   create("/one", "--group 1");

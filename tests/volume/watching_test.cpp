@@ -121,6 +121,20 @@ TEST_F(Watching, TopShowsWhatAMountIsDoing) {
   EXPECT_EQ(run("rdmafs top .").status, 1);
 }
 
+TEST_F(Watching, TopRanksUsersAndProcesses) {
+  start({1, 1});
+  sh("install -m 666 /dev/null a/log");
+  const Process busy(
+      "exec 3>>a/log; exec setpriv --reuid 4242 dd if=/dev/zero bs=10 status=none >&3", "out",
+      "out");
+  std::string screen;
+  EXPECT_TRUE(eventually([&] {
+    return testing::Matches(
+        ContainsRegex("WRITTEN/S\n4242 +[1-9][0-9]* +0 B +[1-9].*WRITTEN/S\ndd +[0-9]+ +4242 "))(
+        screen = sh("rdmafs top a --once"));
+  })) << screen;
+}
+
 TEST_F(Watching, ALogHoldsBackRepeats) {
   add_brick("brick", "--volume vol");
   sh("mkdir brick/other");

@@ -41,6 +41,19 @@ Finding examine_fuse() {
   return Finding::of("host", "fuse", opened, "/dev/fuse can be opened");
 }
 
+/// Empty if there is no such file.
+std::optional<Finding> examine_key_file(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return std::nullopt;
+  const bool is_open = (status.st_mode & (S_IROTH | S_IWOTH)) != 0;
+  if (!is_open && (status.st_mode & (S_IRGRP | S_IWGRP)) == 0)
+    return Finding{"host", "key file", Verdict::kOk, "only its owner can read " + path};
+  return Finding{
+      "host", "key file", Verdict::kWarning,
+      fmt::format("{} can use {}, and so act as root on the volume; run `chmod 600` on it",
+                  is_open ? "every user" : fmt::format("the group {}", status.st_gid), path)};
+}
+
 Task<Result<RdmaOffer>> await_offer(Link& tcp) {
   while (true) {
     auto frame = co_await tcp.receive();
@@ -249,6 +262,8 @@ int doctor_command(Words words) {
                                   : fs::resolve_options({}, arguments.settings());
   Findings findings = check_host_setup(verbs, fs::rdma_config(options));
   if (options.transport == fs::Transport::kTcp) excuse(findings);
+  if (const auto key = examine_key_file(fs::resolve_options({}, arguments.settings()).key_file))
+    findings.insert(findings.begin(), *key);
   findings.insert(findings.begin(), examine_fuse());
   std::ranges::move(of_bricks, std::back_inserter(findings));
 

@@ -172,7 +172,7 @@ template <class T>
 Result<T> edit_name(Admin& admin, const fs::VolumeAddress& address, std::string_view verb,
                     const std::function<Result<T>(TreeSession&, const fs::Name&)>& edit) {
   TreeSession tree(admin, address);
-  if (auto opened = tree.open(); !opened) return propagate(opened);
+  if (auto opened = tree.open_tree(); !opened) return propagate(opened);
   const auto name = tree.last_name();
   auto outcome = name ? edit(tree, *name) : propagate(name);
   admin.console().clear_progress();
@@ -257,7 +257,7 @@ Result<> remove_subvolume(Admin& admin, const fs::VolumeAddress& address) {
 Result<std::vector<SubvolumeReport>> list_subvolumes(Admin& admin,
                                                      const fs::VolumeAddress& address) {
   TreeSession tree(admin, address);
-  const auto opened = tree.open();
+  const auto opened = tree.open_tree();
   const auto listed = opened ? tree.list(0) : propagate(opened);
   if (!listed) return propagate(listed);
   const std::string prefix = tree.path() + "/";

@@ -14,23 +14,14 @@ std::string path_of(std::span<const std::string> names) {
 
 }  // namespace
 
-Result<> TreeSession::open() {
-  auto opened = console().run(volume_.open(address_.servers(admin_.options())));
-  if (!opened || volume_.definition().level >= 2) return opened;
+Result<> TreeSession::open_tree() {
+  auto opened = open();
+  if (!opened || level() >= 2) return opened;
   return fail(EOPNOTSUPP, "subvolumes need level 2; see `rdmafs volume upgrade --help`");
 }
 
-// The time counts from the session's start, so that several groups that are down cost it once.
-bool TreeSession::is_up(fs::GroupIndex group) {
-  constexpr Duration kConnectionTime = 3s;
-  const auto serves = [&] { return group < group_count() && volume_.group(group)->is_up(); };
-  while (!serves() && admin_.loop().now() - begun_ < kConnectionTime)
-    console().run_to_end(sleep_for(admin_.loop(), 2ms));
-  return serves();
-}
-
 void TreeSession::show_progress(std::string_view activity, uint64_t files) {
-  if (admin_.loop().now() - begun_ < 1s) return;
+  if (age() < 1s) return;
   console().show_progress(
       [&] { return fmt::format("{}: {} so far", activity, counted(files, "file")); });
 }
@@ -42,10 +33,10 @@ Result<> TreeSession::sync(fs::GroupIndex group, std::initializer_list<fs::FileI
   return {};
 }
 
-std::string TreeSession::path() const { return path_of(address_.subdirectory); }
+std::string TreeSession::path() const { return path_of(address().subdirectory); }
 
 Result<fs::Name> TreeSession::last_name() {
-  const std::span<const std::string> names = address_.subdirectory;
+  const std::span<const std::string> names = address().subdirectory;
   fs::FileId parent = fs::FileId::kRoot;
   for (size_t n = 0; n + 1 < names.size(); ++n) {
     const auto found = call<fs::Lookup>(0, {{parent, names[n]}});
@@ -59,7 +50,7 @@ Result<fs::Name> TreeSession::last_name() {
 
 Result<std::vector<fs::Subvolume>> TreeSession::list(fs::GroupIndex group) {
   const fs::AskForSubvolumes ask = [&](fs::ListSubvolumes::Request request) {
-    return call_group<fs::ListSubvolumes>(admin_.loop(), volume_, group, request);
+    return start<fs::ListSubvolumes>(group, request);
   };
   return console().run(fs::fetch_subvolumes(ask, std::nullopt));
 }

@@ -269,6 +269,8 @@ constexpr std::array kVolumeCommands{
     Command{"create", "Make a volume of blank bricks", create_command},
     Command{"info", "Show its bricks and options", info_command},
     Command{"status", "Show each brick's role, space and trouble", volume_status_command},
+    Command{"clients", "Show who has it mounted, and how busy they are", clients_command},
+    Command{"evict", "Free a client's locks", evict_command},
     Command{"set", "Set an option, for mounted clients too", set_command},
     Command{"reset", "Take an option back", reset_command},
     Command{"add-brick", "Add groups", add_brick_command},

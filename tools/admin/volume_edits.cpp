@@ -50,6 +50,15 @@ Result<> check_level(const Candidate& brick, fs::Level level) {
               brick.member.address.text(), greeting.version, level);
 }
 
+/// Every client receives the definition.
+Result<> check_has_no_password(const std::vector<std::string>& urls) {
+  if (std::ranges::all_of(urls, [](const auto& url) { return fs::without_password(url) == url; }))
+    return {};
+  return fail(EINVAL,
+              "a URL of etcd must hold no user or password; put USER:PASSWORD in a file on each "
+              "brick, and name that with -o etcd.credentials-file");
+}
+
 /// Through a brick, which has the way to etcd and the certificates. One of release 1 cannot tell.
 Result<> check_etcd(Admin& admin, const std::vector<Candidate>& bricks,
                     const std::vector<std::string>& urls) {
@@ -133,6 +142,7 @@ Result<> check_replaceable(const Survey& survey, const Survey::Brick& old, bool 
 }  // namespace
 
 Result<> create_volume(Admin& admin, const VolumePlan& plan) {
+  if (auto open = check_has_no_password(plan.etcd); !open) return open;
   const auto bricks = meet(admin, plan.bricks);
   if (!bricks) return propagate(bricks);
   Definition definition{admin.loop().token(), plan.name, 1, {}, plan.settings, plan.etcd,
@@ -250,6 +260,7 @@ Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::st
 
 Result<> set_etcd(Admin& admin, const fs::VolumeAddress& volume,
                   const std::vector<std::string>& urls) {
+  if (auto open = check_has_no_password(urls); !open) return open;
   const auto set = [&](const Survey& survey, Definition& definition) {
     definition.etcd = urls;
     std::vector<Candidate> running;

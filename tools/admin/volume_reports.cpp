@@ -55,6 +55,12 @@ std::string room_text(const Brick& brick) {
                                       : "its subvolumes and large files need it to grow");
 }
 
+std::vector<std::string> etcd_urls(const fs::Definition& definition) {
+  std::vector<std::string> urls;
+  for (const std::string& url : definition.etcd) urls.push_back(fs::without_password(url));
+  return urls;
+}
+
 /// The present heal of the brick, or the last.
 const fs::HealProgress* heal_of(const Survey& survey, const Brick& brick) {
   const Brick* primary = survey.primary(brick.group);
@@ -137,7 +143,7 @@ void print_info(const Survey& survey, bool as_json) {
   if (as_json) {
     Json json{{"volume", definition.name},      {"id", to_hex(definition.id)},
               {"replica", definition.copies()}, {"groups", definition.groups.size()},
-              {"transport", transport},         {"etcd", definition.etcd},
+              {"transport", transport},         {"etcd", etcd_urls(definition)},
               {"options", Json::object()},      {"bricks", Json::array()},
               {"level", definition.level}};
     for (const fs::Setting& setting : definition.settings)
@@ -154,7 +160,7 @@ void print_info(const Survey& survey, bool as_json) {
               {"Level:", std::to_string(definition.level)},
               {"Transport:", transport}};
   if (!definition.etcd.empty())
-    facts.push_back({"etcd:", fmt::format("{}", fmt::join(definition.etcd, ","))});
+    facts.push_back({"etcd:", fmt::format("{}", fmt::join(etcd_urls(definition), ","))});
   for (const Brick& brick : survey.bricks) {
     facts.push_back({fmt::format("Group {}:", brick.group),
                      brick.name() + (brick.report ? " " + brick.report->directory : "")});

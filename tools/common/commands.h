@@ -40,7 +40,9 @@ inline std::string list_commands(std::string_view program, std::span<const Comma
 /// `commands` is the list of the others, for --help.
 int mount_command(Words words, const std::string& commands);
 int bench_command(Words words);
+int clients_command(Words words);
 int doctor_command(Words words);
+int evict_command(Words words);
 int fsck_command(Words words);
 int rescue_command(Words words);
 int status_command(Words words);

@@ -41,30 +41,28 @@ std::string mountpoint_of(const std::string& path) {
   return longest.empty() ? path : longest;
 }
 
-Result<Json> read_status(const std::string& path) {
-  std::string text(XATTR_SIZE_MAX, '\0');
-  const ssize_t size =
-      ::getxattr(path.c_str(), client::fuse::kStatusXattr, text.data(), text.size());
-  if (size >= 0) {
-    Json json = Json::parse(text.substr(0, size), nullptr, false);
-    if (json.is_object()) return json;
-  } else if (errno == ENOTCONN) {
-    return fail(ENOTCONN, "the process behind {} has died; unmount it and mount it again", path);
-  } else if (errno != EOPNOTSUPP && errno != ENODATA) {
-    const int code = errno;
-    return fail(code, "cannot ask {}: {}; `rdmafs status` alone lists the mounts", path,
-                errno_text(code));
-  }
+Failure not_a_mount(const std::string& path) {
   return fail(EINVAL, "{} is not an rdmafs mount; `rdmafs status` alone lists them", path);
 }
 
-/// A mount whose process has been stopped would keep us for ever, so another thread asks.
+Result<std::string> read_attribute(const std::string& path, const char* name) {
+  std::string text(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = ::getxattr(path.c_str(), name, text.data(), text.size());
+  if (size >= 0) return text.substr(0, size);
+  const int code = errno;
+  if (code == ENOTCONN)
+    return fail(ENOTCONN, "the process behind {} has died; unmount it and mount it again", path);
+  if (code == EOPNOTSUPP || code == ENODATA) return not_a_mount(path);
+  return fail(code, "cannot ask {}: {}; `rdmafs status` alone lists the mounts", path,
+              errno_text(code));
+}
+
 Result<Json> ask(const std::string& path) {
-  std::packaged_task<Result<Json>()> question([path] { return read_status(path); });
-  auto answer = question.get_future();
-  std::thread(std::move(question)).detach();
-  if (answer.wait_for(5s) == std::future_status::ready) return answer.get();
-  return fail(ETIMEDOUT, "the process behind {} does not answer; see whether it is stopped", path);
+  const auto text = ask_mount(path, client::fuse::kStatusXattr);
+  if (!text) return propagate(text);
+  Json json = Json::parse(*text, nullptr, false);
+  if (!json.is_object()) return not_a_mount(path);
+  return json;
 }
 
 void print_rails(const Json& rdma) {
@@ -103,6 +101,17 @@ void print(const Json& mount) {
 }
 
 }  // namespace
+
+// A mount whose process has been stopped would keep us for ever, so another thread asks.
+Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute) {
+  std::packaged_task question(
+      [mountpoint, attribute] { return read_attribute(mountpoint, attribute); });
+  auto answer = question.get_future();
+  std::thread(std::move(question)).detach();
+  if (answer.wait_for(5s) == std::future_status::ready) return answer.get();
+  return fail(ETIMEDOUT, "the process behind {} does not answer; see whether it is stopped",
+              mountpoint);
+}
 
 Result<Json> mount_status(const std::string& path) { return ask(mountpoint_of(path)); }
 

@@ -10,6 +10,7 @@
 #include "tools/common/cli.h"
 #include "tools/common/commands.h"
 #include "tools/common/table.h"
+#include "tools/mount/caller_tables.h"
 #include "tools/mount/status.h"
 
 namespace rdmafs::tools {
@@ -74,14 +75,22 @@ Table link_table(const Interval& interval) {
   return table;
 }
 
+/// Empty for a mount of release 1, which has no version in its status, and would ask a brick.
+std::string callers_text(const Json& status) {
+  if (!status.contains("version")) return "";
+  const auto bytes = ask_mount(status["mountpoint"], client::fuse::kCallersXattr);
+  const auto threads = decode<std::vector<client::fuse::CallerCount>>(bytes.value_or(""));
+  return threads ? "\n" + caller_tables(*threads) : "";
+}
+
 std::string screen_text(const Interval& interval) {
   const auto rate = [&](const char* path) {
     return amount_text(static_cast<uint64_t>(interval.rise(path) / interval.seconds));
   };
-  return fmt::format("{}: reading {}/s, writing {}/s\n\n{}\n{}",
+  return fmt::format("{}: reading {}/s, writing {}/s\n\n{}\n{}{}",
                      printable(interval.after["mountpoint"].get<std::string>()),
                      rate("/received_bytes"), rate("/sent_bytes"), table_text(link_table(interval)),
-                     table_text(request_table(interval)));
+                     table_text(request_table(interval)), callers_text(interval.after));
 }
 
 }  // namespace
@@ -91,7 +100,8 @@ int top_command(Words words) {
   bool once = false;
   Arguments arguments(
       "rdmafs top",
-      "Shows a mount's rates, latencies and links, every second, until it is interrupted.");
+      "Shows a mount's rates, latencies and links, and its busiest users and processes, every "
+      "second, until it is interrupted.");
   arguments.require("MOUNTPOINT", path, "The mount");
   arguments.flag("--once", once, "Show one second, and end");
   if (const auto status = arguments.parse(std::move(words))) return *status;

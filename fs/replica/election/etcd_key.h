@@ -22,6 +22,8 @@ class EtcdKey : Immovable {
     std::string ca_file;
     std::string cert_file;
     std::string key_file;
+    /// Has USER:PASSWORD. It may be empty too.
+    std::string credentials_file;
   };
   /// Empty while the key does not exist.
   using Value = std::optional<std::string>;

@@ -40,7 +40,8 @@ ViewStore::ViewStore(Loop& loop, const OpenEtcdKey& open_key, const Definition& 
     : key_(open_key(loop, fmt::format("rdmafs/{}/{}", to_hex(definition.id), group))) {}
 
 void ViewStore::configure(const Definition& definition, const Options& options) {
-  access_ = {definition.etcd, options.etcd_ca_file, options.etcd_cert_file, options.etcd_key_file};
+  access_ = {definition.etcd, options.etcd_ca_file, options.etcd_cert_file, options.etcd_key_file,
+             options.etcd_credentials_file};
 }
 
 Task<Result<GroupView>> ViewStore::read() { return parse_answer(key_->read(access_)); }

@@ -16,6 +16,8 @@ class FakePeer final : public Peer {
   [[nodiscard]] const Token& id() const override { return id_; }
   [[nodiscard]] const Address& address() const override { return address_; }
   [[nodiscard]] uint32_t level() const override { return its_level; }
+  [[nodiscard]] const SessionReport& report() const override { return report_; }
+  void evict(Duration /*quiet*/) override {}
   void notify(Frame /*notice*/) override {}
   Buffer allocate(uint16_t /*slot*/, size_t size) override { return Buffer::allocate(size); }
 
@@ -24,6 +26,7 @@ class FakePeer final : public Peer {
  private:
   Token id_ = random_token();
   Address address_{"client"};
+  SessionReport report_;
 };
 
 /// A brick on the folder `brick`, in this process, that takes RPCs with no client in between.

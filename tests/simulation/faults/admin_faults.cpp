@@ -1,6 +1,7 @@
 // What an administrator does while clients work.
 
 #include "tests/simulation/faults/strike.h"
+#include "tools/admin/client_list.h"
 #include "tools/admin/fsck.h"
 #include "tools/admin/volume_edits.h"
 
@@ -103,6 +104,18 @@ Task<> set_option(Strike& strike) {
   [[maybe_unused]] const auto done = co_await world.admin.command(words, set);
 }
 
+Task<> evict(Strike& strike) {
+  World& world = strike.world;
+  if (!strike.dice.one_in(3)) co_return;  // It excuses lost locks for the rest of the run.
+  const std::string address = strike.any_client().machine.address;
+  world.excuses.note_eviction();
+  const OperatorHost::Command command = [&](Admin& admin) {
+    return without_value(tools::evict_client(admin, world.volume_address(), address));
+  };
+  const std::string words = "volume evict " + address;
+  [[maybe_unused]] const auto evicted = co_await world.admin.command(words, command);
+}
+
 }  // namespace
 
 std::span<const FaultKind> admin_faults() {
@@ -113,6 +126,7 @@ std::span<const FaultKind> admin_faults() {
       FaultKind{"heal --rebuild", 1, kOnMirror, rebuild_copy},
       FaultKind{"fsck --repair", 2, FaultKind::kMirrorsHideIt, check_and_repair},
       FaultKind{"volume set", 2, FaultKind::kMirrorsHideIt, set_option},
+      FaultKind{"volume evict", 1, FaultKind::kNone, evict},
   };
   return kKinds;
 }
