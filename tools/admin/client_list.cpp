@@ -105,7 +105,7 @@ Result<ClientList> list_clients(Admin& admin, const fs::VolumeAddress& volume) {
   ClientList list;
   for (const auto& [id, sessions] : after.sessions)
     list.clients.push_back(add_up(sessions, before.sessions[id], admin.loop().now() - begun));
-  std::ranges::stable_sort(list.clients, std::greater(), [](const ClientReport& one) {
+  std::ranges::sort(list.clients, std::greater(), [](const ClientReport& one) {
     return std::pair(one.rates.requests, one.session.requests);
   });
   for (const auto& failure : after.failures) list.remarks.push_back(failure.second.text());

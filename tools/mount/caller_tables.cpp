@@ -48,8 +48,7 @@ void add_to(CallerCount& sum, const CallerCount& more) {
 
 std::string ranking(std::vector<std::string> heading, const CallerRows& rows) {
   std::vector<std::pair<std::vector<std::string>, CallerCount>> busiest(rows.begin(), rows.end());
-  std::ranges::stable_sort(busiest, std::greater(),
-                           [](const auto& row) { return row.second.calls; });
+  std::ranges::sort(busiest, std::greater(), [](const auto& row) { return row.second.calls; });
   busiest.resize(std::min(busiest.size(), kMostRows));
   heading.insert(heading.end(), {"CALLS/S", "READ/S", "WRITTEN/S"});
   Table table{heading};
