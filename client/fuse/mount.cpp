@@ -87,10 +87,11 @@ Task<Result<>> Mount::open(std::string source, std::string mountpoint) {
   adapter.channel = std::move(*channel);
   adapter.nodes.attach(adapter.channel->session());
   while (!adapter.initialised && !adapter.ended) co_await adapter.changed.wait();
-  if (adapter.ended) co_return fail(ENODEV, "the kernel closed the mount at once; see dmesg");
+  if (!adapter.initialised)
+    co_return fail(ENODEV, "the kernel closed the mount at once; see dmesg");
 
   mountpoint_ = std::move(mountpoint);
-  co_await fit_read_ahead();
+  if (!adapter.ended) co_await fit_read_ahead();
   co_return {};
 }
 

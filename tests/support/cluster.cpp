@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/mount.h>
+#include <sys/xattr.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -107,6 +108,8 @@ Mount::Mount(std::string name, const std::string& volume, const std::string& opt
   mkdir(name_.c_str(), 0755);
   launch(fmt::format("{}rdmafs {} {} -f -o key-file=key,{}", runner, volume, name_, options),
          [this] { return is_mounted(name_); });
+  // The kernel lists a mount before it has greeted the process. Any request waits for that.
+  getxattr(name_.c_str(), "system.rdmafs.status", nullptr, 0);
 }
 
 Mount::Mount(std::string name) : Daemon(std::move(name)) {

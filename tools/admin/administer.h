@@ -22,9 +22,9 @@ inline Result<> no_check() { return {}; }
 
 /// For `rdmafs FAMILY WORDS...`.
 inline int run_family(std::string_view family, std::string_view summary,
-                      std::span<const Command> commands, const Words& words) {
-  if (const auto status = run_command(commands, words)) return *status;
+                      std::span<const Command> commands, Words words) {
   const std::string word = words.empty() ? "" : words.front();
+  if (const auto status = run_command(commands, std::move(words))) return *status;
   if (word != "--help" && word != "-h") {
     return complain(
         {EINVAL, fmt::format("'{0} {1}' is not a command; see `rdmafs {0} --help`", family, word)},

@@ -196,7 +196,7 @@ constexpr std::array kSubvolumeCommands{
 
 int subvolume_command(Words words) {
   return run_family("subvolume", "Counts and limits what directories use.", kSubvolumeCommands,
-                    words);
+                    std::move(words));
 }
 
 }  // namespace rdmafs::tools

@@ -51,8 +51,8 @@ Result<GroupIndex> choose_home(TreeSession& tree) {
 // ---- Making the directories
 
 /// In group 0. With another home, it is a junction.
-Result<fs::Attributes> make_directory(TreeSession& tree, const fs::Name& name,
-                                      std::optional<GroupIndex> wanted) {
+Result<fs::Described> make_directory(TreeSession& tree, const fs::Name& name,
+                                     std::optional<GroupIndex> wanted) {
   const auto home = wanted ? *wanted : choose_home(tree);
   if (!home) return propagate(home);
   if (!tree.is_up(*home) && *home != 0)
@@ -62,7 +62,7 @@ Result<fs::Attributes> make_directory(TreeSession& tree, const fs::Name& name,
     const auto ids = tree.call<fs::GrantIds>(*home, {});
     if (!ids) return propagate(ids);
     const auto made = tree.call<fs::Create>(0, directory_request(name, FileId{ids->first}));
-    if (made) return made->file;
+    if (made) return fs::Described{made->file};
     if (!made.is(fs::kIdTaken) || attempt == kAttempts) return propagate(made);
   }
 }
@@ -109,13 +109,12 @@ Result<> make_root(TreeSession& tree, const fs::Name& name, FileId junction) {
 
 /// Fails with ENOENT if the name is free. A junction without a root is removed first, since its id
 /// may have been used. `home` then becomes that junction's, unless it is set.
-Result<fs::Attributes> find_directory(TreeSession& tree, const fs::Name& name,
-                                      std::optional<GroupIndex>& home) {
-  const auto found = tree.call<fs::Lookup>(0, {name});
-  if (!found) return propagate(found);
-  if (home_of(found->id) == 0) return fs::Attributes(*found);
+Result<fs::Described> find_directory(TreeSession& tree, const fs::Name& name,
+                                     std::optional<GroupIndex>& home) {
+  auto found = tree.call<fs::Lookup>(0, {name});
+  if (!found || home_of(found->id) == 0) return found;
   const auto root = tree.call<fs::GetAttributes>(home_of(found->id), {found->id});
-  if (root) return fs::Attributes(*found);
+  if (root) return found;
   if (root.code() != ESTALE) return propagate(root);
   if (auto removed = remove_with_junction(tree, name, found->id); !removed)
     return propagate(removed);

@@ -285,7 +285,8 @@ constexpr std::array kVolumeCommands{
 int volume_command(Words words) {
   if (!words.empty() && words.front() == "start")
     return complain({EINVAL, "a volume serves as soon as it is created; mount it"}, kWrongUsage);
-  return run_family("volume", "Makes, shows and changes volumes.", kVolumeCommands, words);
+  return run_family("volume", "Makes, shows and changes volumes.", kVolumeCommands,
+                    std::move(words));
 }
 
 }  // namespace rdmafs::tools

@@ -22,10 +22,11 @@ struct Command {
 };
 
 /// Empty unless the first word names one of the commands.
-inline std::optional<int> run_command(std::span<const Command> commands, const Words& words) {
+inline std::optional<int> run_command(std::span<const Command> commands, Words words) {
   for (const Command& command : commands) {
-    if (!words.empty() && words.front() == command.name)
-      return command.run({words.begin() + 1, words.end()});
+    if (words.empty() || words.front() != command.name) continue;
+    words.erase(words.begin());
+    return command.run(std::move(words));
   }
   return std::nullopt;
 }
