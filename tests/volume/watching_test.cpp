@@ -16,6 +16,14 @@ std::string scrape(const std::string& address) {
       address));
 }
 
+/// Has promtool try the example alerts on these cases.
+void expect_alerts(const std::string& cases) {
+  write_file("cases.yml",
+             "rule_files: [" RDMAFS_SOURCE_DIR "/tools/packaging/alerts.yml]\n" + cases);
+  const Outcome tested = run("promtool test rules cases.yml");
+  EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
+}
+
 TEST_F(Watching, AMountAndABrickServeMetricsWhenAsked) {
   const std::string first = add_brick("brick", "--metrics 127.0.0.1:9001").address();
   sh(fmt::format("rdmafs volume create vol replica 2 {} {} --etcd {} --key-file key", first,
@@ -59,7 +67,7 @@ TEST_F(Watching, ABricksMetricsShowItsSpaceAndInodes) {
 }
 
 TEST_F(Watching, TheAlertFiresOnTcpOnlyWhereRdmaIsWanted) {
-  write_file("cases.yml", "rule_files: [" RDMAFS_SOURCE_DIR R"(/tools/packaging/alerts.yml]
+  expect_alerts(R"(
 tests:
   - input_series:
       - {series: 'rdmafs_brick_link{instance="a",brick="s",link="tcp"}', values: 1x10}
@@ -76,12 +84,10 @@ tests:
               summary: a is on TCP to s, but should be on RDMA
               description: Run `rdmafs status` on that host for the reason.
 )");
-  const Outcome tested = run("promtool test rules cases.yml");
-  EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
 }
 
 TEST_F(Watching, TheAlertsOnRoomFireOnlyPastTheirMarks) {
-  write_file("cases.yml", "rule_files: [" RDMAFS_SOURCE_DIR R"(/tools/packaging/alerts.yml]
+  expect_alerts(R"(
 tests:
   - input_series:
       - {series: 'rdmafs_disk_size_bytes{instance="a"}', values: 100x20}
@@ -108,8 +114,6 @@ tests:
           - {labels: '{alertname="RdmafsSubvolumeNearlyFull",instance="c"}', value: 1}
           - {labels: '{alertname="RdmafsSubvolumeNearlyFull",instance="d"}', value: 1}
 )");
-  const Outcome tested = run("promtool test rules cases.yml");
-  EXPECT_EQ(tested.status, 0) << tested.out << tested.err;
 }
 
 TEST_F(Watching, TopShowsWhatAMountIsDoing) {

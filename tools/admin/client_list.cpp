@@ -19,8 +19,7 @@ struct Census {
 };
 
 Result<> ask_for_clients(GroupSession& volume, fs::GroupIndex group, Census& census) {
-  if (!volume.is_up(group))
-    return fail(EHOSTDOWN, "group {} is away; `rdmafs volume status` says why", group);
+  if (!volume.is_up(group)) return fail(EHOSTDOWN, "{}", group_away_text(group));
   for (fs::ListClients::Request request;;) {
     const auto reply = volume.call<fs::ListClients>(group, request);
     const auto page =

@@ -4,6 +4,10 @@
 
 namespace rdmafs::tools {
 
+inline std::string group_away_text(fs::GroupIndex group) {
+  return fmt::format("group {} is away; `rdmafs volume status` says why", group);
+}
+
 /// Like VolumeConnection::call(), for a command: it waits out a restart or a failover, but not
 /// for ever.
 template <class Rpc>

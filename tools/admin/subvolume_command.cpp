@@ -5,6 +5,7 @@
 #include "fs/options/option_table.h"
 #include "net/base/text.h"
 #include "tools/admin/administer.h"
+#include "tools/admin/group_call.h"
 #include "tools/admin/subvolume_edits.h"
 #include "tools/common/amount.h"
 #include "tools/common/json.h"
@@ -70,8 +71,7 @@ using State = SubvolumeReport::State;
 /// What to know about one whose figures are missing or rough. Otherwise it is empty.
 std::string note_on(const SubvolumeReport& one) {
   const fs::GroupIndex home = fs::home_of(one.root);
-  if (one.state == State::kAway)
-    return fmt::format("group {} is away; `rdmafs volume status` says why", home);
+  if (one.state == State::kAway) return group_away_text(home);
   if (one.state == State::kUnfinished)
     return fmt::format("group {} lacks it; run the `create` or `remove` that was cut short", home);
   if (!one.counted_files) return "";

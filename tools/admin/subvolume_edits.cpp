@@ -55,8 +55,7 @@ Result<fs::Described> make_directory(TreeSession& tree, const fs::Name& name,
                                      std::optional<GroupIndex> wanted) {
   const auto home = wanted ? *wanted : choose_home(tree);
   if (!home) return propagate(home);
-  if (!tree.is_up(*home) && *home != 0)
-    return fail(EHOSTDOWN, "group {} is away; `rdmafs volume status` says why", *home);
+  if (!tree.is_up(*home) && *home != 0) return fail(EHOSTDOWN, "{}", group_away_text(*home));
   constexpr int kAttempts = 8;
   for (int attempt = 1;; ++attempt) {
     const auto ids = tree.call<fs::GrantIds>(*home, {});
