@@ -2,6 +2,7 @@ pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 
 add_library(rdmafs_rdma STATIC
+  verbs/listing_thread.cpp
   verbs/system_host.cpp
   verbs/system_verbs.cpp
   link/arena.cpp

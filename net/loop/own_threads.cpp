@@ -1,11 +1,10 @@
 #include "net/loop/own_threads.h"
 
-#include <pthread.h>
-
-#include <csignal>
 #include <mutex>
 #include <utility>
 #include <vector>
+
+#include "net/base/detached_thread.h"
 
 namespace rdmafs {
 namespace {
@@ -48,18 +47,9 @@ class OwnThreads::Ticket final : public Job {
   }
 
  private:
-  // A signal would interrupt the driver, and belongs to the program's own threads.
   void start() {
-    sigset_t all;
-    sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread{};
-    const int code = ::pthread_create(&thread, nullptr, Errand::run, errand_.get());
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (code != 0) return retry_.start(20ms);
+    if (!start_detached_thread(Errand::run, errand_.get())) return retry_.start(20ms);
     std::ignore = errand_.release();
-    ::pthread_detach(thread);
   }
 
   const std::shared_ptr<Done> done_;

@@ -181,17 +181,12 @@ bool is_reachable_from_outside(const ifaddrs& entry) {
 
 }  // namespace
 
-Inventory read_inventory() {
+Inventory read_inventory(ibv_device* const* listed) {
   Inventory inventory;
   std::set<unsigned> interfaces;
-  int count = 0;
-  if (ibv_device** list = ibv_get_device_list(&count)) {
-    inventory.kernel_support = true;
-    for (ibv_device* listed : std::span(list, count)) {
-      inventory.devices.push_back(read_device(listed, interfaces));
-    }
-    ibv_free_device_list(list);
-  }
+  inventory.kernel_support = listed != nullptr;
+  for (; listed != nullptr && *listed != nullptr; ++listed)
+    inventory.devices.push_back(read_device(*listed, interfaces));
   add_unlisted_devices(inventory.devices);
   std::ranges::sort(inventory.devices, {}, &DeviceInfo::name);
   if (!inventory.devices.empty()) inventory.interfaces = read_interfaces(interfaces);

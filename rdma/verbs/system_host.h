@@ -12,7 +12,8 @@
 
 namespace rdmafs::rdma {
 
-Inventory read_inventory();
+/// `listed` is from ibv_get_device_list(), and may be null.
+Inventory read_inventory(ibv_device* const* listed);
 Result<Attachment> read_attachment(ibv_context* device, uint8_t port);
 LockedMemoryLimit read_locked_memory_limit();
 uint64_t read_host_memory_bytes();

@@ -4,9 +4,9 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 
 #include "net/base/fd.h"
+#include "rdma/verbs/listing_thread.h"
 #include "rdma/verbs/system_host.h"
 #include "rdma/verbs/verbs.h"
 
@@ -281,9 +281,11 @@ class SystemId final : public CmId {
   Owned<rdma_cm_id, rdma_destroy_id> id_;
 };
 
+using DeviceList = Owned<ibv_device*, ibv_free_device_list>;
+
 bool no_device_is_left() {
   int count = 0;
-  const Owned<ibv_device*, ibv_free_device_list> list(ibv_get_device_list(&count));
+  const DeviceList list(ibv_get_device_list(&count));
   return list && count == 0;
 }
 
@@ -299,13 +301,14 @@ class SystemVerbs final : public Verbs {
     pid_t first = 0;
     if (!user_.compare_exchange_strong(first, ::getpid()) && first != ::getpid())
       return {.belongs_to_parent = true};
-    return read_inventory();
+    return read_inventory(list_devices().get());
   }
   LockedMemoryLimit locked_memory_limit() override { return read_locked_memory_limit(); }
   uint64_t host_memory_bytes() override { return host_memory_bytes_; }
   std::vector<SocketAddress> host_addresses() override { return read_host_addresses(); }
 
   Result<std::unique_ptr<CmId>> create_id() override {
+    list_devices();  // Or librdmacm might meet a new one first, on this thread.
     auto channel = open_channel();
     if (!channel) return propagate(channel);
     rdma_cm_id* id = nullptr;
@@ -313,11 +316,21 @@ class SystemVerbs final : public Verbs {
     return std::make_unique<SystemId>(std::move(*channel), id);
   }
 
+  void release_removed_devices() override {
+    listing_.run([this] { close_removed_devices(); });
+  }
+
+ private:
+  DeviceList list_devices() {
+    DeviceList list;
+    listing_.run([&] { list.reset(ibv_get_device_list(nullptr)); });
+    return list;
+  }
+
   // librdmacm closes a removed device when it lists the others, but not if none is left. Then its
   // descriptors are pointed elsewhere, which lets the kernel's side go unless the provider has
   // also mapped them.
-  void release_removed_devices() override {
-    const std::lock_guard lock(releasing_);
+  void close_removed_devices() {
     int count = 0;
     if (ibv_context** devices = rdma_get_devices(&count)) {
       open_devices_.assign(devices, devices + count);
@@ -331,11 +344,11 @@ class SystemVerbs final : public Verbs {
     }
   }
 
- private:
   /// The process that has used the libraries.
   std::atomic<pid_t> user_ = 0;
   const uint64_t host_memory_bytes_ = read_host_memory_bytes();
-  std::mutex releasing_;
+  ListingThread listing_;
+  /// Only that thread uses these.
   std::vector<ibv_context*> open_devices_;
 };
 

@@ -1,11 +1,14 @@
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <cstdlib>
 #include <future>
+#include <thread>
 
 #include "net/rpc/probe.h"
+#include "rdma/verbs/verbs.h"
 #include "tests/lab/fabric.h"
 #include "tests/net/link/link_rig.h"
 #include "tests/sim/pattern.h"
@@ -230,6 +233,43 @@ TEST_F(Verbs, H12AnotherUserOfLibrdmacmKeepsItsEventsAndAForkedChildIsToldWhy) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   EXPECT_THAT(rig.exchange(100'000, 100'000), Succeeds());
+}
+
+// Each thread stays, so that the next gets a heap of its own, and that lies far from the last.
+TEST_F(Verbs, H15DevicesThatComeAndGoAreFoundFromAnyThread) {
+  rdma::Verbs& verbs = rdma::system_verbs();
+  const auto binds_to = [&](const char* host) {
+    const auto id = verbs.create_id();
+    return id && (*id)->bind(*SocketAddress::from_numeric({host, 0})) && (*id)->attachment();
+  };
+  std::promise<void> ending;
+  const std::shared_future<void> end = ending.get_future();
+  std::vector<std::jthread> threads;
+  for (int round = 0; round < 10 && !HasFailure(); ++round) {
+    EXPECT_NE(mmap(nullptr, size_t{5} << 29, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+              MAP_FAILED);
+    std::packaged_task<void()> replug([&, round] {
+      const std::string command = fmt::format("lab-fault remove {}", round % 2);
+      auto removal = std::async(std::launch::async, std::system, command.c_str());
+      while (removal.wait_for(100ms) != std::future_status::ready) verbs.release_removed_devices();
+      EXPECT_EQ(removal.get(), 0);
+      verbs.release_removed_devices();
+      EXPECT_EQ(std::system("lab-fault repair"), 0);
+      EXPECT_TRUE(binds_to("192.0.2.1") && binds_to(kBrickAddress)) << "in round " << round;
+      verbs.release_removed_devices();
+    });
+    const std::future<void> done = replug.get_future();
+    threads.emplace_back([end, work = std::move(replug)]() mutable {
+      work();
+      end.wait();
+    });
+    if (done.wait_for(40s) != std::future_status::ready) {
+      ADD_FAILURE() << "librdmacm hangs in round " << round;
+      std::fflush(stdout);
+      std::_Exit(1);
+    }
+  }
+  ending.set_value();
 }
 
 // Soft-iWARP ignores the traffic class.
