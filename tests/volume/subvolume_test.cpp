@@ -130,10 +130,10 @@ TEST_F(Subvolumes, AnAdoptionSurvivesUseAndAKillAndKeepsInodeNumbers) {
   const std::string list_inodes =
       "find a/data -path a/data/busy -prune -o -printf '%i %p\\n' | sort | md5sum";
   const std::string inodes = sh(list_inodes);
-  const Process busy(
-      "mkdir a/data/busy; cd a/data/busy; until [ -e ../../stop ]; do mkdir -p d/e; echo text "
-      ">>d/e/file; "
-      "cp d/e/file d/copy; mv d $RANDOM$RANDOM; done; touch ../../stopped",
+  // No append: one that the kill catches may fail, as docs/promises.md says.
+  Process busy(
+      "mkdir a/data/busy; cd a/data/busy; until [ -e ../../stop ]; do mkdir -p d/e; "
+      "echo text >d/e/file; cp d/e/file d/copy; mv d $((++n)); done",
       "out", "out");
   // With the walk slowed down, the kill comes in the middle of it.
   std::optional<Injection> slow(std::in_place, brick().process(), "setxattr", "delay_exit=2000");
@@ -146,7 +146,7 @@ TEST_F(Subvolumes, AnAdoptionSurvivesUseAndAKillAndKeepsInodeNumbers) {
   EXPECT_EQ(adopting.wait(4min), 0) << read_file("adopted");
 
   write_file("a/stop", "");
-  ASSERT_TRUE(eventually([] { return exists("a/stopped"); }));
+  ASSERT_EQ(busy.wait(kPatience), 0) << read_file("out");
   expect_counts_of("brick/data");
   EXPECT_EQ(sh(list_inodes), inodes);
 }
