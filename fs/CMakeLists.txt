@@ -8,11 +8,13 @@ target_link_libraries(rdmafs_options PUBLIC rdmafs_net)
 add_library(rdmafs_fs STATIC
   protocol/definition.cpp
   protocol/dirty_item.cpp
+  protocol/key_table.cpp
   protocol/layout.cpp
   protocol/lock_set.cpp
   protocol/outcomes.cpp
   cluster/brick_connection.cpp
   cluster/group_connection.cpp
+  cluster/pass_fetcher.cpp
   cluster/subvolume_list.cpp
   cluster/volume_connection.cpp)
 target_link_libraries(rdmafs_fs PUBLIC rdmafs_options)
@@ -34,6 +36,7 @@ add_library(rdmafs_store STATIC
   store/format/brick_directory.cpp
   store/format/definition_file.cpp
   store/format/record_file.cpp
+  store/format/stored_keys.cpp
   store/format/stripe_labels.cpp
   store/format/superblock.cpp
   store/ids/file_cache.cpp
@@ -82,6 +85,8 @@ add_library(rdmafs_brick STATIC
   brick/maintenance.cpp
   brick/orphan_collector.cpp
   brick/replicated_store.cpp
+  brick/access/access_control.cpp
+  brick/access/confinement.cpp
   brick/delegation/delegator.cpp
   brick/delegation/grant_table.cpp
   brick/delegation/holder.cpp

@@ -1,5 +1,5 @@
 find_package(fmt REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
@@ -11,6 +11,7 @@ add_library(rdmafs_net STATIC
   base/buffer.cpp
   base/log.cpp
   base/result.cpp
+  base/secret.cpp
   base/small_file.cpp
   base/text.cpp
   base/token.cpp
@@ -23,7 +24,9 @@ add_library(rdmafs_net STATIC
   loop/uv_loop.cpp
   loop/wait.cpp
   link/compressor.cpp
+  link/frame_cipher.cpp
   link/link.cpp
+  link/sealed_link.cpp
   link/tcp.cpp
   link/tcp_link.cpp
   rpc/call_table.cpp
@@ -31,6 +34,8 @@ add_library(rdmafs_net STATIC
   rpc/codec.cpp
   rpc/handshake.cpp
   rpc/key.cpp
+  rpc/key_exchange.cpp
+  rpc/keyring.cpp
   rpc/notices.cpp
   rpc/probe.cpp
   rpc/rails.cpp
@@ -40,7 +45,7 @@ add_library(rdmafs_net STATIC
 target_include_directories(rdmafs_net PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(rdmafs_net
   PUBLIC fmt::fmt tl::expected Threads::Threads
-  PRIVATE OpenSSL::Crypto PkgConfig::uv PkgConfig::xxhash PkgConfig::zstd spdlog::spdlog)
+  PRIVATE OpenSSL::Crypto OpenSSL::SSL PkgConfig::uv PkgConfig::xxhash PkgConfig::zstd spdlog::spdlog)
 
 rdmafs_catches_exceptions(SOURCES base/log.cpp)
 # It needs the kernel's struct tcp_info, which clashes with the one that libuv brings in.

@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(httpd REQUIRED IMPORTED_TARGET libmicrohttpd)
 add_library(rdmafs_tools STATIC
   common/cli.cpp
+  common/date.cpp
   common/metrics_endpoint.cpp
   common/metrics_page.cpp)
 target_link_libraries(rdmafs_tools PUBLIC rdmafs_setup PRIVATE CLI11::CLI11 PkgConfig::httpd)
@@ -17,6 +18,8 @@ add_library(rdmafs_admin STATIC
   admin/copy_repair.cpp
   admin/fsck.cpp
   admin/junction_check.cpp
+  admin/keys/issued_keys.cpp
+  admin/keys/rotation.cpp
   admin/link_search.cpp
   admin/subvolume_edits.cpp
   admin/tree_session.cpp
@@ -30,6 +33,7 @@ add_executable(rdmafs
   admin/doctor.cpp
   admin/fabric_report.cpp
   admin/fsck_command.cpp
+  admin/keys/key_command.cpp
   admin/rescue.cpp
   admin/rescue_sources.cpp
   admin/subvolume_command.cpp

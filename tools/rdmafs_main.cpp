@@ -15,7 +15,7 @@ int keygen_command(Words words) {
                       "Writes a new key, for a volume's bricks and clients to share.");
   arguments.require("FILE", path, "Where to write it; an existing file is left alone");
   if (const auto status = arguments.parse(std::move(words))) return *status;
-  return conclude(Key::generate(path));
+  return conclude(Key::generate().save(path));
 }
 
 constexpr std::array kCommands{
@@ -25,6 +25,7 @@ constexpr std::array kCommands{
     Command{"bench", "Measure each link to a volume", bench_command},
     Command{"volume", "Make, show and change volumes", volume_command},
     Command{"subvolume", "Count and limit what directories use", subvolume_command},
+    Command{"key", "Issue, revoke and rotate keys", key_command},
     Command{"fsck", "Check a volume, and mend it", fsck_command},
     Command{"rescue", "Copy files out of stopped bricks", rescue_command},
     Command{"keygen", "Write a new key", keygen_command},

@@ -75,10 +75,12 @@ Mount::~Mount() = default;
 
 Task<Result<>> Mount::open(std::string source, std::string mountpoint) {
   Adapter& adapter = *adapter_;
+  std::vector<std::string> flags = adapter.volume.options().mount_flags;
+  if (adapter.volume.rights().is_read_only) flags.emplace_back("ro");
   auto channel = Channel::mount(
       adapter.loop, {.source = std::move(source),
                      .mountpoint = mountpoint,
-                     .flags = adapter.volume.options().mount_flags,
+                     .flags = std::move(flags),
                      .operations = all_operations(),
                      .userdata = &adapter,
                      .allocate = [&adapter](size_t size) { return adapter.volume.allocate(size); },

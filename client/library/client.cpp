@@ -37,7 +37,8 @@ Task<Client::Outcome> Client::connect(std::string address, std::string options) 
     loop_.log().set_level(own.log_level);
   }
   loop_.set_copy_threads(own.copy_threads.value_or(0));  // They are those of the program's pool.
-  network_.emplace(fs::Network{tcp_, *key, fs::rdma_on_demand(loop_, rdma_), fs::host_name()});
+  network_.emplace(
+      fs::Network{tcp_, *key, fs::rdma_on_demand(loop_, rdma_), fs::host_name(), own.encryption});
   volume_.emplace(loop_, *network_, client::Volume::Config{*volume, *settings, kMaxDelegated});
   const auto joined = co_await volume_->connect();
   if (!joined) co_return propagate(joined);

@@ -17,6 +17,7 @@ Result<uint64_t> bytes_of(const Result<fs::Changed>& changed) {
 }  // namespace
 
 Task<Result<FileRef>> Files::open(InodeRef inode, bool writable, Prefetch prefetch) {
+  if (writable && context_.volume.rights().is_read_only) co_return fail(EROFS);
   if (open_.size() >= fs::Open::kMaxHandlesPerClient) co_return fail(ENFILE);
   const uint64_t size = inode->attributes().size;
   const bool fits = size > 0 && size <= kSmallFileBytes && prefetched_bytes_ < kMaxPrefetchedBytes;

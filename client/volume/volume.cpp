@@ -80,14 +80,39 @@ std::vector<Volume::BrickStatus> Volume::status() const {
   return all;
 }
 
+// A subvolume's key cannot look up the names that lead to it. This returns how many there are.
+Task<Result<size_t>> Volume::depth_of_scope() {
+  if (!rights().is_confined()) co_return 0;
+  const fs::ListSubvolumes::Request request{rights().scope, 1};
+  const auto reply = co_await bricks_.first_group().call<fs::ListSubvolumes>(request);
+  const auto own =
+      reply ? fs::decode_at_most<fs::Subvolume>(1, reply->payload.view()) : propagate(reply);
+  if (!own) co_return propagate(own);
+  const std::string key = printable(rights().key_name);
+  if (own->empty()) co_return fail(ENOENT, "the subvolume of the key '{}' has been removed", key);
+  std::string path;
+  size_t depth = 0;
+  for (const std::string& name : config_.address.subdirectory) {
+    path += "/" + name;
+    ++depth;
+    if (path == own->front().path) co_return depth;
+  }
+  co_return fail(EACCES, "the key '{0}' is only for the subvolume {1}; mount HOST:/{2}{1}", key,
+                 printable(own->front().path), name());
+}
+
 Task<Result<>> Volume::find_top() {
-  const fs::GetAttributes::Request request{FileId::kRoot, delegations_.are_wanted()};
-  const Delegations::Ticket ticket = delegations_.ticket(FileId::kRoot);
-  const auto root = co_await bricks_.first_group().call<fs::GetAttributes>(request);
+  const auto depth = co_await depth_of_scope();
+  if (!depth) co_return propagate(depth);
+  const FileId start = rights().is_confined() ? rights().scope : FileId::kRoot;
+  fs::GroupConnection& home = context_.home(start);
+  const fs::GetAttributes::Request request{start, delegations_.are_wanted()};
+  const Delegations::Ticket ticket = delegations_.ticket(start);
+  const auto root = co_await home.call<fs::GetAttributes>(request);
   if (!root) co_return propagate(root, "cannot read the volume's top directory");
   InodeRef top = inodes_.intern(*root, context_.loop.now());
   if (root->delegated) delegations_.accept(ticket, top);
-  for (const std::string& name : config_.address.subdirectory) {
+  for (const std::string& name : std::span(config_.address.subdirectory).subspan(*depth)) {
     auto next = co_await names_.lookup(top, name);
     if (next && !S_ISDIR((*next)->attributes().mode)) next = fail(ENOTDIR);
     if (next && (*next)->is_behind_junction()) {

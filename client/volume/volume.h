@@ -57,6 +57,7 @@ class Volume : Immovable {
   [[nodiscard]] const std::string& name() const { return config_.address.name; }
   [[nodiscard]] const InodeRef& top() const { return top_; }
   [[nodiscard]] const fs::Options& options() const { return bricks_.options(); }
+  [[nodiscard]] const fs::Rights& rights() const { return bricks_.rights(); }
   [[nodiscard]] size_t group_count() const { return bricks_.definition().groups.size(); }
   /// Why some group cannot be reached, if so.
   [[nodiscard]] std::optional<std::string> absence();
@@ -66,6 +67,7 @@ class Volume : Immovable {
 
  private:
   Task<Result<>> find_top();
+  Task<Result<size_t>> depth_of_scope();
   void take_options();
   void handle_notice(fs::GroupIndex group, const Frame& frame);
   Task<uint64_t> restore(fs::GroupIndex home);

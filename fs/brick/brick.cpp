@@ -17,14 +17,16 @@ constexpr Duration kReviewInterval = 500ms;
 Result<std::unique_ptr<Brick>> Brick::open(Loop& loop, Seams seams, Config config) {
   auto store = Store::open(seams.host, config.directory, config.volume, loop.log());
   if (!store) return propagate(store);
-  auto brick =
-      std::make_unique<Brick>(loop, std::move(seams), std::move(config), std::move(*store));
+  auto keys = StoredKeys::load(*(*store)->directory);
+  if (!keys) return propagate(keys, "cannot serve " + config.directory);
+  auto brick = std::make_unique<Brick>(loop, std::move(seams), std::move(config), std::move(*store),
+                                       std::move(*keys));
   brick->review();
   if (!brick->trouble_.empty()) return fail(EIO, "{}", brick->trouble_);
   return brick;
 }
 
-Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> store)
+Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> store, StoredKeys keys)
     : loop_(loop),
       seams_(std::move(seams)),
       config_(std::move(config)),
@@ -32,6 +34,7 @@ Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> stor
       barrier_(loop),
       maintenance_(loop, *store_),
       options_(resolve_options({}, config_.settings)),
+      access_(loop, directory(), seams_.network.keys, std::move(keys), [this] { review(); }),
       review_timer_(loop, [this] { review(); }),
       farewells_(loop) {}
 
@@ -66,11 +69,10 @@ void Brick::review() {
   const auto definition = store_->directory->definition();
   const bool is_redefined = std::exchange(definition_, definition) != definition;
   if (is_redefined) {
-    std::vector<Setting> settings = config_.settings;
-    std::ranges::copy(volume_settings(definition->settings), std::back_inserter(settings));
-    options_ = resolve_options({}, settings);
-    if (config_.reconfigured) config_.reconfigured(options_);
+    take_options();
+    access_.follow(definition);
   }
+  for (Peer* peer : peers_) review_session(*peer);
   if (is_redefined || !trouble_.empty()) {  // The disk may work again.
     const auto placed = take_place();
     const std::string trouble =
@@ -79,6 +81,19 @@ void Brick::review() {
       loop_.log().error("{}", trouble_);
   }
   announce();
+}
+
+void Brick::take_options() {
+  std::vector<Setting> settings = config_.settings;
+  std::ranges::copy(volume_settings(definition_->settings), std::back_inserter(settings));
+  options_ = resolve_options({}, settings);
+  options_.encryption |= resolve_options({}, config_.settings).encryption;
+  if (config_.reconfigured) config_.reconfigured(options_);
+}
+
+void Brick::review_session(Peer& peer) {
+  access_.review(peer);
+  if (options_.encryption && !peer.report().is_encrypted) peer.disconnect();
 }
 
 Result<> Brick::take_place() {
@@ -111,15 +126,9 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
   const auto clients = store_->clients.list();
   if (!clients)
     loop_.log().error("cannot read {}; clients lose their locks", clients.error().text());
-  const FileService::Parts parts{loop_,
-                                 *store_,
-                                 maintenance_,
-                                 seams_.network,
-                                 seams_.watch_outside,
-                                 peers_,
-                                 options_.lease_timeout,
-                                 periods_end_,
-                                 [this] { review(); }};
+  const FileService::Parts parts{
+      loop_,  *store_, maintenance_,           seams_.network, seams_.watch_outside,
+      peers_, access_, options_.lease_timeout, periods_end_,   [this] { review(); }};
   const ClientRegistry::Known known{clients.value_or(std::set<Token>()),
                                     clients && !store_->superblock->is_copy()};
   store_->subvolumes.end_heal();  // A copy can be promoted half-way through one.
@@ -144,7 +153,8 @@ void Brick::announce() {
   const bool is_giving_up = service_ && replica_ && replica_->is_giving_up();
   const News now{news_.number, definition_ ? definition_->version : 0,
                  service_ ? std::optional(service_->term()) : std::nullopt,
-                 is_giving_up ? news_.verifier : store_->superblock->verifier()};
+                 is_giving_up ? news_.verifier : store_->superblock->verifier(),
+                 access_.next_key()};
   if (now == news_) return;
   news_ = now;
   ++news_.number;
@@ -177,7 +187,9 @@ std::vector<Subvolume> Brick::subvolumes() const {
 
 // ---- Sessions
 
-Result<std::string> Brick::greet(const Join& join) {
+Result<Service::Greeted> Brick::greet(const Join& join, const KeyIdentity& key) {
+  const auto rights = access_.rights_of(key);
+  if (!rights) return propagate(rights);
   if (!join.volume.empty() && !definition_) {
     return fail(ENOENT,
                 "it is blank, or came back empty; mount its disk and restart it, or give it a "
@@ -187,12 +199,16 @@ Result<std::string> Brick::greet(const Join& join) {
     return fail(ENOENT, "it has no volume '{}'; it serves '{}', so mount that or ask another brick",
                 join.volume.substr(0, NAME_MAX), definition_->name);
   }
-  return encode(greeting());
+  Greeting shown = greeting();
+  shown.rights = *rights;
+  if (shown.definition && !rights->has_volume_key) shown.definition->keys = {};
+  return Greeted{session_id(join.client, *rights), encode(shown)};
 }
 
 void Brick::attached(Peer& peer) {
   if (!leaving_ && std::ranges::count(peers_, &peer) == 0) peers_.push_back(&peer);
   peer.notify(notice_frame(news_));
+  review_session(peer);
 }
 
 void Brick::notice(Peer& peer, const Frame& frame) {
@@ -201,13 +217,14 @@ void Brick::notice(Peer& peer, const Frame& frame) {
 
 Task<> Brick::depart(Peer& peer) {
   std::erase(peers_, &peer);
+  access_.forget(peer);
   if (service_) co_await service_->depart(peer);
 }
 
 bool Brick::is_repeatable(uint16_t rpc) const { return runs_again_if_resent(rpc); }
 
 Task<Result<Packed>> Brick::serve(Peer& peer, PackedRequest request) {
-  return dispatch(loop_, {*this, replica_.get(), service_}, peer, std::move(request));
+  return dispatch(loop_, {*this, access_, replica_.get(), service_}, peer, std::move(request));
 }
 
 // ---- An administrator's requests

@@ -34,7 +34,7 @@ class Brick final : public Service {
 
   /// Blocks while it opens the store. The process's umask must be 0.
   static Result<std::unique_ptr<Brick>> open(Loop& loop, Seams seams, Config config);
-  Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> store);
+  Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> store, StoredKeys keys);
 
   /// Call before the server stops: it leaves its group, which carries on without a pause.
   Task<> leave();
@@ -55,7 +55,11 @@ class Brick final : public Service {
   /// Whether it is the primary of a group with mirrors, and may answer reads now.
   [[nodiscard]] bool holds_lease() const { return replica_ && replica_->holds_lease(); }
 
-  Result<std::string> greet(const Join& join) override;
+  [[nodiscard]] Result<Key> find_key(const std::optional<KeyIdentity>& named) const override {
+    return access_.find_key(named);
+  }
+  [[nodiscard]] bool requires_encryption() const override { return options_.encryption; }
+  Result<Greeted> greet(const Join& join, const KeyIdentity& key) override;
   void attached(Peer& peer) override;
   void notice(Peer& peer, const Frame& frame) override;
   Task<Result<Packed>> serve(Peer& peer, PackedRequest request) override;
@@ -75,6 +79,8 @@ class Brick final : public Service {
  private:
   /// Catches up with the store's definition, and tells the peers of whatever is new.
   void review();
+  void take_options();
+  void review_session(Peer& peer);
   Result<> take_place();
   void begin_serving(Term term, std::shared_ptr<Replication> replication);
   void end_serving();
@@ -93,6 +99,7 @@ class Brick final : public Service {
   std::shared_ptr<const Definition> definition_;
   Options options_;
   std::string trouble_;
+  AccessControl access_;
 
   /// See Delegator::Config. The last run may have renewed a period just before it ended.
   TimePoint periods_end_ = loop_.now() + with_drift(kDelegationPeriod);

@@ -10,14 +10,15 @@ constexpr Duration kQuietBeforeEviction = with_drift(kDelegationPeriod);
 /// For the requests that it has under way.
 constexpr Duration kLongestEviction = 30s;
 
-std::string describe_client(const Peer& peer) {
-  const SessionReport& report = peer.report();
-  return fmt::format("the client {} at {} ({}{}rdmafs {})", short_name(peer.id()),
-                     peer.address().host, printable(report.host), report.host.empty() ? "" : ", ",
-                     printable(report.version));
-}
-
 }  // namespace
+
+std::string ClientAdmin::describe_client(const Peer& peer) const {
+  const SessionReport& report = peer.report();
+  const std::string key = access_.key_name(peer.key());
+  return fmt::format("the client {} at {} ({}{}rdmafs {}{}{})", short_name(peer.id()),
+                     peer.address().host, printable(report.host), report.host.empty() ? "" : ", ",
+                     printable(report.version), key.empty() ? "" : ", key ", key);
+}
 
 void ClientAdmin::note_joined(const Peer& peer) {
   if (joined_.insert(peer.id()).second) loop_.log().info("{} has joined", describe_client(peer));
@@ -45,8 +46,9 @@ Bytes ClientAdmin::list(const ListClients::Request& request) const {
   for (const Peer* peer : peers_) {
     const Token& id = peer->id();
     const bool holds_state = joined_.contains(id) || registry_.may_reclaim(id);
-    all[id] = {id,          peer->address().host,  peer->report(),
-               holds_state, handles_.count(*peer), locks[id]};
+    all[id] = {id,          peer->address().host,          peer->report(),
+               holds_state, handles_.count(*peer),         locks[id],
+               peer->key(), access_.key_name(peer->key()), access_.has_given_pass(id)};
   }
   std::vector<ClientEntry> entries;
   for (auto& [id, entry] : all) {

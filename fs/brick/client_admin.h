@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fs/brick/access/access_control.h"
 #include "fs/brick/client_registry.h"
 #include "fs/brick/handle_table.h"
 #include "fs/brick/lock_table.h"
@@ -11,10 +12,11 @@ namespace rdmafs::fs {
 class ClientAdmin : Immovable {
  public:
   /// `peers` are the brick's sessions.
-  ClientAdmin(Loop& loop, const std::vector<Peer*>& peers, ClientRegistry& registry,
-              const HandleTable& handles, const LockTable& locks)
+  ClientAdmin(Loop& loop, const std::vector<Peer*>& peers, const AccessControl& access,
+              ClientRegistry& registry, const HandleTable& handles, const LockTable& locks)
       : loop_(loop),
         peers_(peers),
+        access_(access),
         registry_(registry),
         handles_(handles),
         locks_(locks),
@@ -31,10 +33,12 @@ class ClientAdmin : Immovable {
   Task<Result<>> evict(Token client);
 
  private:
+  [[nodiscard]] std::string describe_client(const Peer& peer) const;
   [[nodiscard]] Peer* find(const Token& client) const;
 
   Loop& loop_;
   const std::vector<Peer*>& peers_;
+  const AccessControl& access_;
   ClientRegistry& registry_;
   const HandleTable& handles_;
   const LockTable& locks_;

@@ -23,9 +23,14 @@ Task<Result<Packed>> encode_reply(Task<Result<Reply>> handling) {
   co_return pack(*reply);
 }
 
-Result<> check_may_manage(const Dispatch& call) {
+Result<> check_right(const Dispatch& call, Right needed, bool only_reads) {
+  const Rights& rights = call.caller.rights;
+  if (needed == Right::kRead) return {};
+  if (needed == Right::kWrite) return rights.is_read_only && !only_reads ? fail(EROFS) : Result<>();
+  if (!rights.has_volume_key)
+    return fail(EPERM, "this takes the volume key, not an issued one; name it with --key-file");
   const Level level = call.handlers.brick.directory().level();
-  if (call.caller.peer.level() >= level) return {};
+  if (needed == Right::kInspect || only_reads || call.caller.peer.level() >= level) return {};
   return fail(EPROTONOSUPPORT,
               "the volume has level {}, so an older rdmafs may only look at it; upgrade rdmafs on "
               "this host",
@@ -48,9 +53,9 @@ Result<> decode_and_check(Dispatch& call, typename Rpc::Request& request) {
   if (!body.get(request)) return malformed();
   if constexpr (requires { request.payload; }) request.payload = std::move(call.packed.payload);
 
-  bool manages = Rpc::kTraits.right == Right::kManage;
-  if constexpr (requires { request.is_read_only(); }) manages &= !request.is_read_only();
-  if (auto allowed = manages ? check_may_manage(call) : Result<>(); !allowed) return allowed;
+  bool only_reads = false;
+  if constexpr (requires { request.is_read_only(); }) only_reads = request.is_read_only();
+  if (auto allowed = check_right(call, Rpc::kTraits.right, only_reads); !allowed) return allowed;
 
   if (Rpc::kTraits.to == To::kMember && call.handlers.member == nullptr) return fail(kNotServing);
   if (Rpc::kTraits.to != To::kServingBrick) return {};
@@ -68,6 +73,8 @@ Task<Result<Packed>> start_handler(Dispatch& call) {
   if (auto sound = decode_and_check<Rpc>(call, request); !sound) return refuse(propagate(sound));
   if constexpr (Rpc::kTraits.to == To::kAnyBrick) {
     return encode_reply<Reply>(call.handlers.brick.handle(std::move(request)));
+  } else if constexpr (Rpc::kTraits.to == To::kAccessControl) {
+    return encode_reply<Reply>(call.handlers.access.handle(call.caller.peer, std::move(request)));
   } else if constexpr (Rpc::kTraits.to == To::kMember) {
     return encode_reply<Reply>(call.handlers.member->handle(std::move(request)));
   } else {
@@ -85,7 +92,9 @@ Task<Result<Packed>> start_unknown(Dispatch& call) {
 }  // namespace
 
 Task<Result<Packed>> dispatch(Loop& loop, Handlers handlers, Peer& peer, PackedRequest request) {
-  Dispatch call{handlers, {peer, {peer.id()}, request.slot}, std::move(request)};
+  const Result<Rights>& rights = handlers.access.rights_of(peer);
+  if (!rights) co_return propagate(rights);
+  Dispatch call{handlers, {peer, *rights, {peer.id()}, request.slot}, std::move(request)};
   auto start = &start_unknown;
   AllRpcs::find(call.packed.rpc, [&]<class Rpc>(Rpc) {
     if constexpr (Rpc::kTraits.to != To::kOwnStore) start = &start_handler<Rpc>;

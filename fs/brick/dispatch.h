@@ -4,12 +4,13 @@
 
 #include "net/rpc/service.h"
 
-// The brick's one dispatcher. It finds a request's RPC in AllRpcs, decodes and checks the request,
-// and calls the handler that the RPC's traits name. A listed RPC without a handler does not
-// compile.
+// The brick's one dispatcher. It finds a request's RPC in AllRpcs, decodes the request, checks the
+// sender's rights, and calls the handler that the RPC's traits name. A listed RPC without a handler
+// does not compile.
 
 namespace rdmafs::fs {
 
+class AccessControl;
 class Brick;
 class FileService;
 class Replica;
@@ -17,6 +18,7 @@ class Replica;
 /// The objects that have handlers. See To, in fs/protocol/traits.h.
 struct Handlers {
   Brick& brick;
+  AccessControl& access;
   /// Null unless the brick has mirrors.
   Replica* member;
   /// Null unless the brick serves its group. A request keeps the service alive until it ends.

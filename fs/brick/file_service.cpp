@@ -27,7 +27,8 @@ FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replicat
       handles_(parts.store, collector_.deleting(),
                [this](FileId file) { collector_.consider(file); }),
       delegator_(store_, clients_, handles_, {term, parts.lease, parts.periods_end}),
-      client_admin_(parts.loop, parts.peers, clients_, handles_, locks_),
+      client_admin_(parts.loop, parts.peers, parts.access, clients_, handles_, locks_),
+      confinement_(store_, std::bind_front(&FileService::ask_home, this)),
       object_locks_(parts.loop),
       redefining_(parts.loop),
       background_(parts.loop) {
@@ -107,6 +108,7 @@ Task<> FileService::depart(Peer& peer) {
   delegator_.drop(peer);
   [[maybe_unused]] const auto revoked = co_await revoke_locks(peer);
   handles_.drop(peer);
+  confinement_.drop(peer);
   client_admin_.note_left(peer);
   maintenance_.nudge();
 }
@@ -121,7 +123,7 @@ Task<Result<>> FileService::revoke_locks(Peer& peer) {
 
 Task<Result<Reclaim::Reply>> FileService::handle(Reclaim, const Caller& caller,
                                                  Reclaim::Request request) {
-  const auto reclaimed = reclaim(caller.peer, request.payload.view());
+  const auto reclaimed = reclaim(caller, request.payload.view());
   if (reclaimed.code() == ENOLCK) {
     // The client is recorded again only once it has reclaimed without the locks. Otherwise the next
     // service would let it have them.
@@ -138,7 +140,8 @@ Task<Result<Reclaim::Reply>> FileService::handle(Reclaim, const Caller& caller,
   co_return Reclaim::Reply{store_.reply_cache_id(caller.peer.id())};
 }
 
-Result<> FileService::reclaim(Peer& peer, std::string_view encoded_items) {
+Result<> FileService::reclaim(const Caller& caller, std::string_view encoded_items) {
+  Peer& peer = caller.peer;
   const auto items = decode_at_most<Reclaim::Item>(Reclaim::kMaxItems, encoded_items);
   if (!items) return propagate(items);
   for (const Reclaim::Item& item : *items) {
@@ -146,7 +149,9 @@ Result<> FileService::reclaim(Peer& peer, std::string_view encoded_items) {
     if (!opened && opened.code() != ESTALE) return opened;
     if (!item.lock) continue;
     if (!clients_.may_reclaim(peer.id())) return fail(ENOLCK);
-    const auto locked = locks_.handle(peer, {item.file, *item.lock});
+    const Lock::Request request{item.file, *item.lock};
+    if (caller.rights.is_read_only && !request.is_read_only()) return fail(ENOLCK);
+    const auto locked = locks_.handle(peer, request);
     if (!locked || locked->conflict) return fail(ENOLCK);
   }
   return {};
@@ -214,7 +219,8 @@ Task<Result<Create::Reply>> FileService::handle(Create, const Caller& caller,
                                                 Create::Request request) {
   const BrickDirectory& directory = *store_.local().directory;
   if (directory.is_junction(request.file) &&
-      home_of(request.file) >= directory.definition()->groups.size())
+      (!caller.rights.has_volume_key ||
+       home_of(request.file) >= directory.definition()->groups.size()))
     co_return fail(kIdTaken);
   if (auto opened = handles_.open(caller.peer, request.handle, request.file); !opened) {
     co_return opened.code() == ESTALE ? fail(kIdTaken) : propagate(opened);
@@ -226,6 +232,8 @@ Task<Result<Create::Reply>> FileService::handle(Create, const Caller& caller,
 
 Task<Result<Remove::Reply>> FileService::handle(Remove, const Caller& caller,
                                                 Remove::Request request) {
+  if (!caller.rights.has_volume_key && store_.local().directory->is_junction(request.expected))
+    co_return fail(EBUSY);
   request.orphan_policy = OrphanPolicy::kIfNeeded;
   auto reply = co_await store_.change<Remove>(std::move(request), caller.origin);
   if (reply) note_unlinked(caller.peer, reply->file);
@@ -375,6 +383,18 @@ Task<Result<Empty>> FileService::handle(Evict, const Caller& caller, Evict::Requ
   if (request.client == caller.peer.id()) co_return fail(EINVAL);
   const auto evicted = co_await client_admin_.evict(request.client);
   co_return as_reply(evicted);
+}
+
+Task<Result<FindSubvolume::Reply>> FileService::handle(FindSubvolume, const Caller& /*caller*/,
+                                                       FindSubvolume::Request request) {
+  if (home_of(request.file) != store_.local().directory->group()) co_return fail(EINVAL);
+  co_return co_await confinement_.find(request);
+}
+
+Task<Result<FindSubvolume::Reply>> FileService::ask_home(FindSubvolume::Request request) {
+  if (closed_) co_return fail(kNotServing);
+  if (!coordinator_) coordinator_.emplace(store_, network_, collector_.deleting());
+  co_return co_await coordinator_->groups().call<FindSubvolume>(home_of(request.file), request);
 }
 
 Task<Result<GetSpace::Reply>> FileService::handle(GetSpace, const Caller& /*caller*/,

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "fs/brick/access/confinement.h"
 #include "fs/brick/client_admin.h"
 #include "fs/brick/delegation/delegator.h"
 #include "fs/brick/handle_table.h"
@@ -24,6 +25,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     const WatchOutside& watch_outside;
     /// The brick's sessions.
     const std::vector<Peer*>& peers;
+    const AccessControl& access;
     /// How long the grace period waits for clients.
     Duration lease;
     /// See Delegator::Config.
@@ -34,6 +36,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   /// Who sent a request.
   struct Caller {
     Peer& peer;
+    Rights rights;
     Origin origin;
     uint16_t slot = 0;
 
@@ -62,13 +65,10 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   /// Runs a request that goes To::kServingBrick. `caller` must outlive the task.
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> serve(const Caller& caller, typename Rpc::Request request) {
-    if constexpr (kIsChange<Rpc>) {
-      return recall_and_change<Rpc>(caller, std::move(request));
-    } else if constexpr (requires { request.wants_delegation; }) {
-      return read_and_grant<Rpc>(caller, std::move(request));
-    } else {
-      return handle(Rpc(), caller, std::move(request));
+    if constexpr (Rpc::kTraits.right <= Right::kWrite) {
+      if (caller.rights.is_confined()) return run_confined<Rpc>(caller, std::move(request));
     }
+    return run<Rpc>(caller, std::move(request));
   }
   void handle_notice(Peer& peer, const Frame& frame) { delegator_.handle_notice(peer, frame); }
   /// See Coordinator::junction_paths(). Empty if it is not known.
@@ -88,6 +88,29 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     if constexpr (requires { request.changes; }) changes = request.changes;
     if constexpr (requires { request.then; }) changes = request.then;
     return changes && (changes->uid || changes->gid);
+  }
+
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> run(const Caller& caller, typename Rpc::Request request) {
+    if constexpr (kIsChange<Rpc>) {
+      return recall_and_change<Rpc>(caller, std::move(request));
+    } else if constexpr (requires { request.wants_delegation; }) {
+      return read_and_grant<Rpc>(caller, std::move(request));
+    } else {
+      return handle(Rpc(), caller, std::move(request));
+    }
+  }
+
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> run_confined(const Caller& caller,
+                                                 typename Rpc::Request request) {
+    typename Rpc::Request confined = request;
+    const auto admitted = co_await confinement_.admit(caller.peer, caller.rights.scope, confined);
+    if (!admitted) co_return propagate(admitted);
+    if (closed_) co_return fail(kNotServing);
+    auto reply = co_await run<Rpc>(caller, std::move(confined));
+    if (reply) confinement_.finish(caller.peer, caller.rights.scope, request, *reply);
+    co_return reply;
   }
 
   template <class Rpc>
@@ -199,6 +222,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   // On the volume.
   Task<Result<Bytes>> handle(ListClients, const Caller& caller, ListClients::Request request);
   Task<Result<Empty>> handle(Evict, const Caller& caller, Evict::Request request);
+  Task<Result<FindSubvolume::Reply>> handle(FindSubvolume, const Caller& caller,
+                                            FindSubvolume::Request request);
   Task<Result<GetSpace::Reply>> handle(GetSpace, const Caller& caller, GetSpace::Request request);
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
 
@@ -209,7 +234,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   /// Call after a file's owner or group has been set.
   Task<Result<>> charge_objects(FileId file);
   void note_unlinked(const Peer& peer, const Attributes& left);
-  Result<> reclaim(Peer& peer, std::string_view encoded_items);
+  Task<Result<FindSubvolume::Reply>> ask_home(FindSubvolume::Request request);
+  Result<> reclaim(const Caller& caller, std::string_view encoded_items);
   Task<Result<>> revoke_locks(Peer& peer);
   Task<> hold_grace(Duration lease);
   /// Null unless the file can be striped.
@@ -228,6 +254,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   HandleTable handles_;
   Delegator delegator_;
   ClientAdmin client_admin_;
+  Confinement confinement_;
   PerFileLocks object_locks_;
   RangeLock redefining_;
   bool is_home_ = false;

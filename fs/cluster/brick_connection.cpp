@@ -6,7 +6,7 @@ namespace rdmafs::fs {
 LinkPolicy Network::policy(const Options& options) const {
   const bool wanted = options.transport == Transport::kRdma && rdma;
   return {wanted ? rdma(options) : nullptr, options.fallback, options.compression,
-          options.checksums};
+          options.checksums, options.encryption};
 }
 
 BrickConnection::BrickConnection(Loop& loop, const Network& network, Member member,
@@ -15,7 +15,7 @@ BrickConnection::BrickConnection(Loop& loop, const Network& network, Member memb
       member_(std::move(member)),
       hooks_(std::move(hooks)),
       judged_(loop),
-      session_(loop, network.tcp, member_.address, network.key,
+      session_(loop, network.tcp, member_.address, network.keys,
                Join{join.client, join.volume, kNewestLevel, network.host, RDMAFS_VERSION},
                {.greeted = [this](const std::string& bytes) { return take_greeting(bytes); },
                 .forgotten =
@@ -23,7 +23,8 @@ BrickConnection::BrickConnection(Loop& loop, const Network& network, Member memb
                       ++session_number_;
                       tell();
                     },
-                .notice = [this](const Frame& frame) { take_notice(frame); }}),
+                .notice = [this](const Frame& frame) { take_notice(frame); },
+                .must_encrypt = [&network] { return network.requires_encryption; }}),
       establisher_(loop) {}
 
 Task<Result<>> BrickConnection::open() {

@@ -18,11 +18,13 @@ Task<Result<Reply>> decode_reply(Task<Result<Packed>> call) {
 /// How a process reaches bricks.
 struct Network {
   Dialer& tcp;
-  Key key;
+  Keyring keys;
   /// Called whenever options ask for RDMA. The dialer must outlive every connection.
   std::function<Dialer*(const Options&)> rdma;
   /// What bricks are to show for this process.
   std::string host;
+  /// Whether every link must be encrypted, even before the volume's options are known.
+  bool requires_encryption = false;
 
   [[nodiscard]] LinkPolicy policy(const Options& options) const;
 };
@@ -40,6 +42,7 @@ class BrickConnection : Immovable {
   };
 
   /// It refuses any brick but `member`. If that has no id, it takes the first brick that answers.
+  /// The network must outlive it.
   BrickConnection(Loop& loop, const Network& network, Member member, const Join& join,
                   Hooks hooks = {});
 

@@ -10,6 +10,7 @@ VolumeConnection::VolumeConnection(Loop& loop, const Network& network, Config co
       options_(resolve_options({}, config_.settings)),
       news_(loop),
       redefined_(loop),
+      passes_(loop, network, client_secret_),
       following_(loop) {
   home(0);
   following_.spawn(follow_definition());
@@ -34,6 +35,7 @@ Task<Result<>> VolumeConnection::open(std::vector<Address> bricks) {
       continue;
     }
     const Definition definition = *brick->greeting()->definition;
+    rights_ = brick->greeting()->rights;
     bricks_[brick->member().id] = brick;
     adopt(definition);
     if (bricks_.contains(brick->member().id)) start(*brick);
@@ -45,6 +47,11 @@ Task<Result<>> VolumeConnection::open(std::vector<Address> bricks) {
 std::shared_ptr<BrickConnection> VolumeConnection::connect(const Member& member) {
   const auto changed = [this] {
     for (GroupConnection& group : groups_) group.review();
+    if (config_.restore) {
+      for (const auto& entry : bricks_) {
+        if (entry.second) passes_.review(entry.second);
+      }
+    }
     has_news_ = true;
     news_.notify_all();
   };
@@ -149,6 +156,7 @@ Task<Result<>> VolumeConnection::settle() {
 
 Task<> VolumeConnection::close() {
   following_.cancel();
+  passes_.stop();
   for (GroupConnection& group : groups_) group.stop();
   Scope closings(loop_);
   for (const auto& entry : bricks_) closings.spawn(entry.second->close());

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "fs/cluster/group_connection.h"
+#include "fs/cluster/pass_fetcher.h"
 #include "fs/protocol/admin_rpcs.h"
 
 namespace rdmafs::fs {
@@ -18,7 +19,8 @@ class VolumeConnection : Immovable {
     std::vector<Setting> settings;
     /// For a brick: its own id. It reaches itself over TCP, as not every adapter can loop back.
     Token self{};
-    /// For each group that home() has returned; see GroupConnection::Restore.
+    /// For each group that home() has returned; see GroupConnection::Restore. A client that has
+    /// this hook also carries on through a key rotation.
     std::function<Task<uint64_t>(GroupIndex)> restore;
     std::function<void(GroupIndex, const Frame&)> notice;
     /// The definition or the options have changed.
@@ -38,6 +40,9 @@ class VolumeConnection : Immovable {
   [[nodiscard]] const Definition& definition() const { return definition_; }
   /// The options in force, with those of group 0's serving brick.
   [[nodiscard]] const Options& options() const { return options_; }
+
+  /// As the brick that answered open() has stated them.
+  [[nodiscard]] const Rights& rights() const { return rights_; }
 
   /// Group 0, which is there from the start.
   GroupConnection& first_group() { return groups_.front(); }
@@ -71,7 +76,9 @@ class VolumeConnection : Immovable {
   Loop& loop_;
   const Network& network_;
   const Config config_;
-  const Token client_ = loop_.token();
+  const Token client_secret_ = loop_.token();
+  const Token client_ = client_id_from(client_secret_);
+  Rights rights_;
   Definition definition_;
   Options options_;
   std::map<Token, std::shared_ptr<BrickConnection>> bricks_;
@@ -81,6 +88,7 @@ class VolumeConnection : Immovable {
   bool has_news_ = false;
   Condition news_;
   Condition redefined_;
+  PassFetcher passes_;
   Scope following_;
 };
 

@@ -247,6 +247,9 @@ std::span<const Option> option_table() {
        "data shrinks."},
       {"checksums", "", kVolume, toggle(&Options::checksums),
        "Checks every request and reply from end to end, and sends again what arrives damaged."},
+      {"encryption", "", kVolume, toggle(&Options::encryption),
+       "Encrypts every link, TCP and RDMA. On a volume or a brick it is required of everybody, "
+       "whatever a mount says. Encrypted links are not compressed."},
       {"copy-threads", "", kHost, number_or_auto(&Options::copy_threads, 64),
        "Threads that copy and check payloads of 256KiB or more; 0 leaves that to the loop. auto is "
        "0 below four cores and in the library, and otherwise half of the cores, up to 8."},
@@ -275,7 +278,8 @@ std::span<const Option> option_table() {
        size_or_auto(&Options::rdma_memory_limit_bytes, kMiB, kKiB * kGiB),
        "The most memory that the process pins. Near it, new connections get smaller pools, then "
        "TCP. auto is an eighth of the host's memory, and at least 1GiB."},
-      {"key-file", "", kHost, text(&Options::key_file, "a path"), "The volume's shared key."},
+      {"key-file", "", kHost, text(&Options::key_file, "a path"),
+       "The volume key, or for a client, an issued one."},
       {"log-file", "", kHost, text(&Options::log_file, "a path"),
        "Where to log. By default standard error, or syslog for a mount in the background."},
       {"log-level", "", kHost, log_level(), "The least serious events to log."},

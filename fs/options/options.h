@@ -25,6 +25,7 @@ struct Options {
   bool fallback = true;
   Compression compression = Compression::kAuto;
   bool checksums = true;
+  bool encryption = false;
   /// Empty follows the number of cores.
   std::optional<uint32_t> copy_threads;
   uint32_t busy_poll_us = 200;

@@ -68,7 +68,7 @@ struct MemberStatus {
 struct Describe {
   static constexpr uint16_t kId = 96;
   static constexpr std::string_view kName = "describe";
-  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kInspect, kNoChange};
   static constexpr uint32_t kReplyBytes = 256 << 10;
   struct Request {
     /// The disk is left alone unless this is set, so that a stalled brick can still answer.
@@ -138,7 +138,7 @@ struct Distrust {
 struct Fingerprint {
   static constexpr uint16_t kId = 99;
   static constexpr std::string_view kName = "fingerprint";
-  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kInspect, kNoChange};
   static constexpr size_t kMaxParts = 32;
   struct Part {
     FileId file{};
@@ -194,7 +194,8 @@ struct Redefine {
 struct ListNameless {
   static constexpr uint16_t kId = 101;
   static constexpr std::string_view kName = "list_nameless";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kInspect,
+                                     kNoChange};
   static constexpr size_t kMaxIds = 16384;
   struct Cursor {
     uint32_t directory = 0;
@@ -256,7 +257,7 @@ struct Audit {
 struct AuditCopy {
   static constexpr uint16_t kId = 104;
   static constexpr std::string_view kName = "audit_copy";
-  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kInspect, kNoChange};
   using Request = Audit::Request;
   using Reply = Audit::Reply;
 };
@@ -265,7 +266,7 @@ struct AuditCopy {
 struct ListCopy {
   static constexpr uint16_t kId = 105;
   static constexpr std::string_view kName = "list_copy";
-  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kRunsAgain, Right::kInspect, kNoChange};
   using Request = ListNameless::Request;
   using Reply = ListNameless::Reply;
 };
@@ -274,7 +275,7 @@ struct ListCopy {
 struct CheckEtcd {
   static constexpr uint16_t kId = 106;
   static constexpr std::string_view kName = "check_etcd";
-  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kGetsCachedReply, Right::kUse,
+  static constexpr RpcTraits kTraits{To::kAnyBrick, Resent::kGetsCachedReply, Right::kInspect,
                                      kNoChange};
   struct Request {
     std::vector<std::string> urls;

@@ -12,10 +12,12 @@ namespace rdmafs::fs {
 struct GetAttributes {
   static constexpr uint16_t kId = 48;
   static constexpr std::string_view kName = "get_attributes";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   struct Request {
     FileId file{};
     bool wants_delegation = false;
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.wants_delegation); }
   };
   using Reply = Described;
@@ -25,7 +27,7 @@ struct SetAttributes {
   static constexpr uint16_t kId = 49;
   static constexpr std::string_view kName = "set_attributes";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kRunsToFreeRoom, Speed::kQuick,
                    Backups::kRunSameRequest, IfFull::kMayStopHalfWay}};
   struct Request {
@@ -36,6 +38,7 @@ struct SetAttributes {
     [[nodiscard]] bool is_slow() const { return changes.size.has_value(); }
     [[nodiscard]] DirtyItems touches() const { return {DirtyItem::changed_by(file, changes)}; }
     [[nodiscard]] Leftover leftover() const { return {Leftover::heal_for(changes), file}; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.changes, m.drops_set_id); }
   };
   using Reply = Changed;
@@ -44,11 +47,13 @@ struct SetAttributes {
 struct ReadLink {
   static constexpr uint16_t kId = 50;
   static constexpr std::string_view kName = "read_link";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   static constexpr uint32_t kMaxTargetBytes = 4095;
   struct Request {
     FileId file{};
     static uint32_t reply_capacity() { return kMaxTargetBytes; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file); }
   };
   using Reply = Bytes;
@@ -58,12 +63,14 @@ struct ReadLink {
 struct GetXattr {
   static constexpr uint16_t kId = 51;
   static constexpr std::string_view kName = "get_xattr";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   static constexpr uint32_t kMaxBytes = 64 << 10;
   struct Request {
     FileId file{};
     std::optional<std::string> name;
     static uint32_t reply_capacity() { return kMaxBytes; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.name); }
   };
   using Reply = Bytes;
@@ -73,7 +80,7 @@ struct SetXattr {
   static constexpr uint16_t kId = 52;
   static constexpr std::string_view kName = "set_xattr";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunSameRequest,
                    IfFull::kLeavesNothing}};
   enum class Mode : uint8_t { kSet = 0, kCreate = 1, kReplace = 2, kRemove = 3 };
@@ -84,6 +91,7 @@ struct SetXattr {
     bool in_doubt = false;
     Buffer payload;
     [[nodiscard]] DirtyItems touches() const { return {DirtyItem::attributes_of(file)}; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.name, m.mode, m.in_doubt); }
   };
   using Reply = Changed;
@@ -92,7 +100,8 @@ struct SetXattr {
 struct GetSpace {
   static constexpr uint16_t kId = 53;
   static constexpr std::string_view kName = "get_space";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   struct Request {
     /// Asks about this group alone. Otherwise the home adds up all groups.
     bool this_group = false;

@@ -22,9 +22,15 @@ struct ClientEntry {
   bool holds_state = false;
   uint64_t open_files = 0;
   uint64_t locks = 0;
+  KeyIdentity key;
+  /// Empty unless the key is an issued one, or a pass for one.
+  std::string key_name;
+  /// Whether it has its pass for the rotation that is under way.
+  bool has_next_pass = false;
 
   static auto fields(auto& m) {
-    return std::tie(m.id, m.address, m.session, m.holds_state, m.open_files, m.locks);
+    return std::tie(m.id, m.address, m.session, m.holds_state, m.open_files, m.locks, m.key,
+                    m.key_name, m.has_next_pass);
   }
 };
 
@@ -34,7 +40,7 @@ struct ListClients {
   static constexpr std::string_view kName = "list_clients";
   static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kManage,
                                      kNoChange};
-  /// At under 300 bytes each, they fit one reply.
+  /// At under 500 bytes each, they fit one reply.
   static constexpr size_t kMaxAtOnce = 2048;
   struct Request {
     std::optional<Token> after;

@@ -18,7 +18,8 @@ constexpr Generation kAnyGeneration = UINT64_MAX;
 struct Read {
   static constexpr uint16_t kId = 64;
   static constexpr std::string_view kName = "read";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   struct Request {
     FileId file{};
     uint64_t offset = 0;
@@ -26,6 +27,7 @@ struct Read {
     std::optional<ExpectedObject> expected;
 
     [[nodiscard]] uint32_t reply_capacity() const { return size_bytes; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.offset, m.size_bytes, m.expected); }
   };
   /// Short only at the end of the file.
@@ -37,7 +39,7 @@ struct Write {
   static constexpr uint16_t kId = 65;
   static constexpr std::string_view kName = "write";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunDerivedRequest,
                    IfFull::kMayStopHalfWay}};
   struct Request {
@@ -62,6 +64,7 @@ struct Write {
                                   : Leftover::heal_for(then.value_or(AttributeChanges()));
       return {heal, file, offset, payload.size()};
     }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) {
       return std::tie(m.file, m.offset, m.then, m.generation, m.drops_set_id, m.expected,
                       m.versioned);
@@ -79,7 +82,7 @@ struct Append {
   static constexpr uint16_t kId = 66;
   static constexpr std::string_view kName = "append";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunDerivedRequest,
                    IfFull::kMayStopHalfWay}};
   struct Request {
@@ -99,6 +102,7 @@ struct Append {
       return {DirtyItem::bytes_of(file, files.size_of(file), payload.size())};
     }
     [[nodiscard]] Leftover leftover() const { return {Leftover::Heal::kAfterDiskFault, file}; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) {
       return std::tie(m.file, m.known_size, m.known_ctime, m.in_doubt, m.drops_set_id);
     }
@@ -117,13 +121,14 @@ struct Append {
 struct Sync {
   static constexpr uint16_t kId = 67;
   static constexpr std::string_view kName = "sync";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kRead,
                                      kNoChange};
   /// The most that one session has open. Syncs can be slow, and other requests need slots too.
   static constexpr size_t kMaxAtOnce = 48;
   struct Request {
     FileId file{};
     bool data_only = false;
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.data_only); }
   };
   struct Reply {
@@ -139,7 +144,7 @@ struct Allocate {
   static constexpr uint16_t kId = 68;
   static constexpr std::string_view kName = "allocate";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kSlow, Backups::kRunDerivedRequest,
                    IfFull::kMayStopHalfWay}};
   struct Request {
@@ -162,6 +167,7 @@ struct Allocate {
       const bool zeroes = (flags & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0;
       return {zeroes ? Leftover::Heal::kAfterAnyFailure : Leftover::Heal::kAfterDiskFault, file};
     }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) {
       return std::tie(m.file, m.flags, m.offset, m.size_bytes, m.generation, m.drops_set_id,
                       m.expected, m.versioned);
@@ -179,13 +185,15 @@ struct Allocate {
 struct Seek {
   static constexpr uint16_t kId = 69;
   static constexpr std::string_view kName = "seek";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   struct Request {
     FileId file{};
     uint64_t offset = 0;
     bool hole = false;
     std::optional<ExpectedObject> expected;
 
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.offset, m.hole, m.expected); }
   };
   struct Reply {
@@ -200,7 +208,7 @@ struct CopyRange {
   static constexpr uint16_t kId = 70;
   static constexpr std::string_view kName = "copy_range";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kSlow, Backups::kRunDerivedRequest,
                    IfFull::kMayStopHalfWay}};
   struct Request {
@@ -216,6 +224,7 @@ struct CopyRange {
       return {DirtyItem::bytes_of(file, offset, size_bytes)};
     }
     [[nodiscard]] Leftover leftover() const { return {Leftover::Heal::kAfterDiskFault, file}; }
+    [[nodiscard]] NamedFiles named_files() const { return {{from, file}}; }
     static auto fields(auto& m) {
       return std::tie(m.from, m.from_offset, m.file, m.offset, m.size_bytes, m.generation,
                       m.drops_set_id);

@@ -10,8 +10,8 @@
 namespace rdmafs::fs {
 namespace {
 
-/// Several times what the largest volume takes, and well inside a greeting.
-constexpr size_t kMaxDefinitionBytes = size_t{128} << 10;
+/// More than the largest volume takes with a full KeyTable, and well inside a greeting.
+constexpr size_t kMaxDefinitionBytes = size_t{192} << 10;
 
 Result<> check_members(const std::vector<Member>& members) {
   if (members.size() > kMaxBricks) {
@@ -54,6 +54,7 @@ Result<> Definition::check() const {
   if (is_replicated() && etcd.empty()) {
     return fail(EINVAL, "a replicated volume needs etcd; name its members with --etcd URL,...");
   }
+  if (auto listed = keys.check(); !listed) return listed;
   const auto urls = check_etcd_urls(etcd);
   return urls ? check_members(bricks()) : urls;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fs/options/options.h"
+#include "fs/protocol/key_table.h"
 #include "net/base/address.h"
 #include "net/link/link.h"
 
@@ -59,6 +60,8 @@ struct Definition {
 
   /// The level is never lowered.
   Level level = 1;
+  /// Only a holder of the volume key is shown these.
+  KeyTable keys;
 
   static Definition of_one_brick(const Token& id, const std::string& name, const Token& brick);
 
@@ -75,7 +78,7 @@ struct Definition {
 
   bool operator==(const Definition&) const = default;
   static auto fields(auto& m) {
-    return std::tie(m.id, m.name, m.version, m.groups, m.settings, m.etcd, m.level);
+    return std::tie(m.id, m.name, m.version, m.groups, m.settings, m.etcd, m.level, m.keys);
   }
 };
 

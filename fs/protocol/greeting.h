@@ -25,10 +25,12 @@ struct News {
   /// The brick's term, while it takes file requests. This is how clients find the primary.
   std::optional<Term> serving;
   WriteVerifier verifier = 0;
+  /// The fingerprint of the key that a rotation is about to put in force.
+  std::optional<Token> next_key;
 
   bool operator==(const News&) const = default;
   static auto fields(auto& m) {
-    return std::tie(m.number, m.definition_version, m.serving, m.verifier);
+    return std::tie(m.number, m.definition_version, m.serving, m.verifier, m.next_key);
   }
 };
 
@@ -44,6 +46,8 @@ struct Greeting {
   /// Of the brick's software. The defaults are those of release 1, which sends neither.
   std::string version = "0.1.0";
   Level newest_level = 1;
+  /// What the key that the client has proved allows.
+  Rights rights;
 
   /// The options for a client of this brick whose own settings are `own`.
   [[nodiscard]] Options options(const Definition& volume, std::span<const Setting> own) const {
@@ -53,7 +57,7 @@ struct Greeting {
   }
 
   static auto fields(auto& m) {
-    return std::tie(m.brick, m.news, m.settings, m.definition, m.version, m.newest_level);
+    return std::tie(m.brick, m.news, m.settings, m.definition, m.version, m.newest_level, m.rights);
   }
 };
 

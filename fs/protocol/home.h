@@ -20,6 +20,8 @@ constexpr uint64_t kSerialLimit = uint64_t{1} << kSerialBits;
 constexpr FileId id_from(GroupIndex home, uint64_t serial) {
   return FileId{(uint64_t{home} << kSerialBits) + serial};
 }
+/// No file ever has this one.
+constexpr FileId unused_id(GroupIndex home) { return id_from(home, kSerialLimit - 1); }
 constexpr uint64_t serial_of(FileId id) { return number(id) % kSerialLimit; }
 constexpr GroupIndex home_of(FileId id) { return (number(id) >> kSerialBits) & 0x7fff; }
 

@@ -22,12 +22,14 @@ inline OrphanPolicy orphan_policy_for(const Attributes& left) {
 struct Lookup {
   static constexpr uint16_t kId = 32;
   static constexpr std::string_view kName = "lookup";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   struct Request {
     Name name;
     /// Opens what it finds, so that the file cannot be replaced before the client gets to use it.
     Handle handle = 0;
     bool wants_delegation = false;
+    [[nodiscard]] NamedFiles named_files() const { return {{name.parent}}; }
     static auto fields(auto& m) { return std::tie(m.name, m.handle, m.wants_delegation); }
   };
   using Reply = Described;
@@ -36,7 +38,8 @@ struct Lookup {
 struct ListNames {
   static constexpr uint16_t kId = 33;
   static constexpr std::string_view kName = "list";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   static constexpr uint32_t kReplyBytes = 128 << 10;
   struct Request {
     FileId directory{};
@@ -44,6 +47,7 @@ struct ListNames {
     uint64_t position = 0;
     bool wants_delegation = false;
     static uint32_t reply_capacity() { return kReplyBytes; }
+    [[nodiscard]] NamedFiles named_files() const { return {{directory}}; }
     static auto fields(auto& m) { return std::tie(m.directory, m.position, m.wants_delegation); }
   };
   struct Reply {
@@ -61,7 +65,7 @@ struct Create {
   static constexpr uint16_t kId = 34;
   static constexpr std::string_view kName = "create";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunSameRequest,
                    IfFull::kMayStopHalfWay}};
 
@@ -85,6 +89,7 @@ struct Create {
     [[nodiscard]] Leftover leftover() const {
       return {Leftover::Heal::kAfterDiskFault, name.parent};
     }
+    NamedFiles named_files() { return {{name.parent}, {&file}}; }
     static auto fields(auto& m) {
       return std::tie(m.name, m.file, m.mode, m.umask, m.uid, m.gid, m.device, m.handle, m.in_doubt,
                       m.wants_delegation);
@@ -101,7 +106,7 @@ struct HardLink {
   static constexpr uint16_t kId = 35;
   static constexpr std::string_view kName = "link";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunSameRequest,
                    IfFull::kLeavesNothing}};
   struct Request {
@@ -109,6 +114,7 @@ struct HardLink {
     Name name;
     bool in_doubt = false;
     [[nodiscard]] DirtyItems touches() const { return items_of_link(name, file); }
+    [[nodiscard]] NamedFiles named_files() const { return {{file, name.parent}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.name, m.in_doubt); }
   };
   using Reply = Relinked;
@@ -120,7 +126,7 @@ struct Remove {
   static constexpr uint16_t kId = 36;
   static constexpr std::string_view kName = "remove";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kRunsToFreeRoom, Speed::kQuick,
                    Backups::kRunDerivedRequest, IfFull::kLeavesNothing}};
   struct Request {
@@ -133,6 +139,7 @@ struct Remove {
     bool in_doubt = false;
     OrphanPolicy orphan_policy = OrphanPolicy::kIfNeeded;
     [[nodiscard]] DirtyItems touches() const { return items_of_link(name, expected); }
+    NamedFiles named_files() { return {{name.parent}, {&expected}}; }
     static auto fields(auto& m) {
       return std::tie(m.name, m.expected, m.directory, m.known_links, m.in_doubt, m.orphan_policy);
     }
@@ -151,7 +158,7 @@ struct Rename {
   static constexpr uint16_t kId = 37;
   static constexpr std::string_view kName = "rename";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunDerivedRequest,
                    IfFull::kLeavesNothing}};
   enum class Mode : uint8_t { kReplace = 0, kNoReplace = 1, kExchange = 2 };
@@ -169,6 +176,11 @@ struct Rename {
       DirtyItems items = items_of_link(to, files.find(to).value_or(expected));
       std::ranges::move(items_of_link(from, expected), std::back_inserter(items));
       return items;
+    }
+    NamedFiles named_files() {
+      NamedFiles files{{from.parent, to.parent}, {&expected}};
+      if (replaced) files.expected.push_back(&*replaced);
+      return files;
     }
     static auto fields(auto& m) {
       return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.orphan_policy, m.replaced);

@@ -7,6 +7,7 @@
 #include "fs/protocol/delegation_notices.h"
 #include "fs/protocol/heal_rpcs.h"
 #include "fs/protocol/internal_changes.h"
+#include "fs/protocol/key_rpcs.h"
 #include "fs/protocol/name_rpcs.h"
 #include "fs/protocol/replica_rpcs.h"
 #include "fs/protocol/state_rpcs.h"
@@ -17,9 +18,9 @@
 
 namespace rdmafs::fs {
 
-using AllRpcs =
-    decltype(StateRpcs() + NameRpcs() + AttributeRpcs() + DataRpcs() + StripeRpcs() + AdminRpcs() +
-             SubvolumeRpcs() + ClientRpcs() + InternalChanges() + ReplicaRpcs() + HealRpcs());
+using AllRpcs = decltype(StateRpcs() + NameRpcs() + AttributeRpcs() + DataRpcs() + StripeRpcs() +
+                         AdminRpcs() + SubvolumeRpcs() + ClientRpcs() + KeyRpcs() +
+                         InternalChanges() + ReplicaRpcs() + HealRpcs());
 static_assert(AllRpcs::has_unique_ids(), "two RPCs have the same id");
 
 /// Encodes a request. It does not compile for an RPC that no brick would find.

@@ -17,7 +17,7 @@ namespace rdmafs::fs {
 struct Reclaim {
   static constexpr uint16_t kId = 16;
   static constexpr std::string_view kName = "reclaim";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kRead,
                                      kNoChange};
   /// At under 100 bytes each, they fit one request.
   static constexpr size_t kMaxItems = 8192;
@@ -46,7 +46,7 @@ struct GrantIds {
   static constexpr uint16_t kId = 17;
   static constexpr std::string_view kName = "grant_ids";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kBrickRecords, IfDegraded::kWaits, Speed::kSlow,
                    Backups::kRunDerivedRequest, IfFull::kLeavesNothing}};
   struct Request : Empty {
@@ -72,7 +72,8 @@ struct GrantIds {
 struct Open {
   static constexpr uint16_t kId = 18;
   static constexpr std::string_view kName = "open";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   static constexpr size_t kMaxHandlesPerClient = 1 << 18;
   struct Request {
     FileId file{};
@@ -83,6 +84,7 @@ struct Open {
     uint64_t cached = 0;
     bool wants_delegation = false;
     [[nodiscard]] uint32_t reply_capacity() const { return contents_bytes; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) {
       return std::tie(m.file, m.handle, m.contents_bytes, m.cached, m.wants_delegation);
     }
@@ -98,11 +100,12 @@ struct Open {
 struct Release {
   static constexpr uint16_t kId = 19;
   static constexpr std::string_view kName = "release";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kRead,
                                      kNoChange};
   static constexpr size_t kMaxHandles = 128;
   struct Request {
     std::vector<Handle> handles;
+    static NamedFiles named_files() { return {}; }
     static auto fields(auto& m) { return std::tie(m.handles); }
   };
   using Reply = Empty;
@@ -113,7 +116,7 @@ struct Release {
 struct Lock {
   static constexpr uint16_t kId = 20;
   static constexpr std::string_view kName = "lock";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
                                      kNoChange};
   enum class Intent : uint8_t { kTry = 0, kQueue = 1, kTest = 2 };
   struct Request {
@@ -121,6 +124,10 @@ struct Lock {
     FileLock lock;
     /// With kQueue, a refusal is followed by a LockFreed notice.
     Intent intent = Intent::kTry;
+    [[nodiscard]] bool is_read_only() const {
+      return lock.mode <= LockMode::kShared || intent == Intent::kTest;
+    }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.lock, m.intent); }
   };
   struct Reply {

@@ -17,13 +17,15 @@ namespace rdmafs::fs {
 struct GetLayout {
   static constexpr uint16_t kId = 80;
   static constexpr std::string_view kName = "get_layout";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   struct Request {
     FileId file{};
     /// Returns the layout exactly as it is stored. Otherwise the brick first finishes any
     /// truncation that has not reached the objects, and treats a file that is being deleted as
     /// gone.
     bool as_stored = false;
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.as_stored); }
   };
   struct Reply {
@@ -40,11 +42,13 @@ struct GetLayout {
 struct Prepare {
   static constexpr uint16_t kId = 81;
   static constexpr std::string_view kName = "prepare";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kWrite,
+                                     kNoChange};
   struct Request {
     FileId file{};
     uint64_t begin = 0;
     uint64_t end = 0;
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) { return std::tie(m.file, m.begin, m.end); }
   };
   using Reply = GetLayout::Reply;
@@ -55,7 +59,7 @@ struct Commit {
   static constexpr uint16_t kId = 82;
   static constexpr std::string_view kName = "commit";
   static constexpr RpcTraits kTraits{
-      To::kServingBrick, Resent::kGetsCachedReply, Right::kUse,
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunDerivedRequest,
                    IfFull::kMayStopHalfWay}};
   enum class Kind : uint8_t {
@@ -102,6 +106,7 @@ struct Commit {
     [[nodiscard]] Leftover leftover() const {
       return {Leftover::Heal::kAfterDiskFault, file, offset, payload.size()};
     }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
     static auto fields(auto& m) {
       return std::tie(m.file, m.generation, m.offset, m.size_bytes, m.kind, m.stored, m.then,
                       m.drops_set_id, m.fence_id, m.versioned);

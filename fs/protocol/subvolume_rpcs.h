@@ -70,7 +70,8 @@ struct SetSubvolume {
 struct ListSubvolumes {
   static constexpr uint16_t kId = 108;
   static constexpr std::string_view kName = "list_subvolumes";
-  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse, kNoChange};
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
   /// With the longest paths, they fit one reply.
   static constexpr uint32_t kMaxAtOnce = 200;
   struct Request {
@@ -84,6 +85,26 @@ struct ListSubvolumes {
   using Reply = Bytes;
 };
 
-using SubvolumeRpcs = RpcList<SetSubvolume, ListSubvolumes>;
+/// To a file's home, from a brick that has one of its objects and must know who may use it.
+/// It fails with kGroupAway while a walk of the likely subvolume may have yet to label the file.
+struct FindSubvolume {
+  static constexpr uint16_t kId = 111;
+  static constexpr std::string_view kName = "find_subvolume";
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kInspect,
+                                     kNoChange};
+  struct Request {
+    FileId file{};
+    /// The root of the subvolume that it is thought to be in.
+    FileId likely{};
+    static auto fields(auto& m) { return std::tie(m.file, m.likely); }
+  };
+  struct Reply {
+    /// None if the file is in no subvolume, or does not exist.
+    FileId root{};
+    static auto fields(auto& m) { return std::tie(m.root); }
+  };
+};
+
+using SubvolumeRpcs = RpcList<SetSubvolume, ListSubvolumes, FindSubvolume>;
 
 }  // namespace rdmafs::fs

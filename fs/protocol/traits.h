@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "fs/protocol/types.h"
 
@@ -16,7 +17,7 @@
 //     struct Example {
 //       static constexpr uint16_t kId = 71;                  // On the wire: never renumber.
 //       static constexpr std::string_view kName = "example"; // In metrics and the log.
-//       static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kUse,
+//       static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
 //                                          kNoChange};
 //       struct Request { ... };                              // Records: see net/rpc/codec.h.
 //       struct Reply { ... };
@@ -43,6 +44,8 @@ enum class To : uint8_t {
   kServingBrick,
   /// Any brick, even a blank one. The handler is in Brick.
   kAnyBrick,
+  /// Likewise, and the handler is in AccessControl.
+  kAccessControl,
   /// Any member of a group that has mirrors. The handler is in Replica or Backup.
   kMember,
   /// None: the serving brick makes this change itself, and backups receive it inside a Replay. The
@@ -53,13 +56,27 @@ enum class To : uint8_t {
 /// What the brick does when a session sends a request again, after losing a link.
 enum class Resent : uint8_t { kRunsAgain, kGetsCachedReply };
 
-/// What the sender must be entitled to.
+/// What the sender must be entitled to. A Request with an `is_read_only()` that returns true needs
+/// only kRead in place of kWrite, and kInspect in place of kManage.
 enum class Right : uint8_t {
-  /// Anybody with the key may send it.
-  kUse,
-  /// The sender's software must also know the volume's level, or it could damage what it does not
-  /// understand. A Request with an `is_read_only()` that returns true is exempt.
+  /// Any key. The Request needs a `NamedFiles named_files()`, or an admit() of its own in
+  /// Confinement.
+  kRead,
+  /// Likewise, if the key is not read-only.
+  kWrite,
+  /// The volume key.
+  kInspect,
+  /// The volume key, and software that knows the volume's level. Older software could damage what
+  /// it does not understand.
   kManage,
+};
+
+/// Every file and object that a request names. A subvolume's key must reach no others.
+struct NamedFiles {
+  /// The request fails with ESTALE unless each of these exists.
+  std::vector<FileId> needed;
+  /// These need not exist. One that is out of reach is replaced with an id that no file has.
+  std::vector<FileId*> expected;
 };
 
 /// What a change alters. Elections compare copies by their last change to kFiles.

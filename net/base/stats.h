@@ -48,8 +48,10 @@ struct Stats {
   std::map<std::string_view, Timings> served;
   Traffic tcp;
   Traffic rdma;
-  /// Messages that did not match their checksums.
+  /// Messages that did not match their checksums or their tags.
   uint64_t damaged_messages = 0;
+  /// Connections that did not get through the handshake.
+  uint64_t refused_connections = 0;
   /// Copies and checksums that were left to copy threads.
   uint64_t copy_jobs = 0;
   /// The files that are delegated now, and the recalls that were sent or received.

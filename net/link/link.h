@@ -10,6 +10,7 @@
 #include "net/base/address.h"
 #include "net/base/buffer.h"
 #include "net/base/result.h"
+#include "net/base/secret.h"
 #include "net/base/token.h"
 #include "net/loop/wait.h"
 
@@ -25,6 +26,7 @@ constexpr size_t kMaxPayloadBytes = size_t{1} << 20;
 constexpr uint16_t kMaxSlots = 64;
 /// A peer that keeps asking and never reads fails its link here, rather than filling memory.
 constexpr size_t kMaxQueuedFrames = 4096;
+constexpr size_t kMaxQueuedBytes = 2 * kMaxSlots * kMaxPayloadBytes;
 
 /// On the wire: never renumber.
 enum class FrameKind : uint8_t {
@@ -125,7 +127,14 @@ class Link : Immovable {
   void abort(Error reason);
 
   /// Rises whenever anything arrives, even part of a frame. It tells a slow link from a dead one.
-  [[nodiscard]] uint64_t activity() const { return activity_; }
+  [[nodiscard]] virtual uint64_t activity() const { return activity_; }
+
+  /// See seal().
+  [[nodiscard]] virtual bool is_encrypted() const { return false; }
+  /// If this link is encrypted: the secret for the RDMA link that this ticket opens.
+  [[nodiscard]] virtual std::optional<Secret> secret_for(const Token& /*ticket*/) const {
+    return std::nullopt;
+  }
 
   [[nodiscard]] virtual Address peer() const = 0;
   [[nodiscard]] virtual bool is_rdma() const { return false; }

@@ -36,7 +36,6 @@ static_assert(sizeof(Header) == 16);
 constexpr size_t kStagingBytes = size_t{32} << 10;
 constexpr int kReadsPerTurn = 4;
 constexpr size_t kFramesPerWrite = 32;
-constexpr size_t kMaxQueuedBytes = 2 * kMaxSlots * kMaxPayloadBytes;
 
 Error broken_by_errno() { return fail_errno("the TCP connection broke").value(); }
 

@@ -123,8 +123,9 @@ void CallTable::send(uint16_t index) {
   Link& link = route_for(slot.call->request);
   slot.link = &link;
   loop_.stats().traffic(link.is_rdma()).sent_bytes += slot.call->request.payload.size();
+  // An encrypted frame has a tag, which finds more than a checksum does.
   with_hash(
-      loop_, slot.hashing, slot.call->request.payload, checksums_,
+      loop_, slot.hashing, slot.call->request.payload, checksums_ && !link.is_encrypted(),
       [&slot, &link, index](PayloadHash hash) {
         link.send(request_frame(index, slot.sequence, ++slot.attempt, slot.call->request, hash));
       });

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "net/loop/backoff.h"
-#include "net/loop/jobs.h"
 
 namespace rdmafs {
 namespace {
@@ -19,12 +18,12 @@ constexpr Duration kSettleLimit = 2s;
 
 }  // namespace
 
-ClientSession::ClientSession(Loop& loop, Dialer& tcp, Address address, Key key, Join join,
+ClientSession::ClientSession(Loop& loop, Dialer& tcp, Address address, Keyring keys, Join join,
                              Hooks hooks)
     : loop_(loop),
       tcp_dialer_(tcp),
       address_(std::move(address)),
-      key_(std::move(key)),
+      keys_(std::move(keys)),
       join_(std::move(join)),
       hooks_(std::move(hooks)),
       calls_(loop, [this](Link& link) { drop_damaging(link); }),
@@ -45,9 +44,16 @@ void ClientSession::set_policy(LinkPolicy policy) {
   const bool same_dialer = policy_ && policy_->rdma == policy.rdma;
   policy_ = policy;
   calls_.set_checksums(policy.checksums);
-  if (!same_dialer) restart_rdma();
-  if (tcp_) tcp_->set_compression(policy.compression);
+  if (!same_dialer || (policy.encryption && !is_encrypted_)) restart_rdma();
+  apply_policy_to_tcp();
   reroute();
+}
+
+void ClientSession::apply_policy_to_tcp() {
+  if (!tcp_ || !policy_) return;
+  tcp_->set_compression(policy_->compression);
+  if (policy_->encryption && !is_encrypted_)
+    tcp_->abort({ECONNABORTED, "encryption has been turned on"});
 }
 
 Task<Result<>> ClientSession::settle() {
@@ -82,6 +88,7 @@ void ClientSession::notify(const Frame& notice) {
 
 SessionStatus ClientSession::status() const {
   SessionStatus status{.address = address_,
+                       .is_encrypted = is_encrypted_,
                        .failovers = rails_.losses(),
                        .calls_sent = calls_.calls_sent(),
                        .calls_open = calls_.calls_open()};
@@ -118,6 +125,7 @@ void ClientSession::handle(Link& link, Frame frame) {
   } else if (notice_in<Damaged>(frame)) {
     drop_damaging(link);
   } else if (auto offer = notice_in<RdmaOffer>(frame)) {
+    offer->secret = link.secret_for(offer->ticket);
     rails_.take_offer(std::move(*offer));
   } else if (notice_in<Pong>(frame)) {
     rails_.note_pong(link);
@@ -163,39 +171,39 @@ void ClientSession::tick() {
   rails_.tick(ping_due || calls_.calls_open() > 0, may_use_tcp());
 }
 
-// An administrator may have replaced the key on both sides.
+// A rotation may have put the next key in force, or an administrator another in the key's file.
 Task<Result<LinkPtr>> ClientSession::connect_tcp() {
-  auto link = co_await dial_and_join();
+  const Key first = keys_.current();
+  auto link = co_await dial_and_join(first);
   if (link.code() != EACCES) co_return link;
-  const bool has_new_key = co_await reload_key();
-  if (!has_new_key) co_return link;
-  co_return co_await dial_and_join();
+  if (const std::optional<Key> next = keys_.next()) {
+    auto with_next = co_await dial_and_join(*next);
+    if (with_next) keys_.set_current(*next);
+    if (with_next.code() != EACCES) co_return with_next;
+  }
+  co_await keys_.reload(loop_);
+  if (keys_.current() == first) co_return link;
+  co_return co_await dial_and_join(keys_.current());
 }
 
-Task<Result<LinkPtr>> ClientSession::dial_and_join() {
+Task<Result<LinkPtr>> ClientSession::dial_and_join(Key key) {
   const Token no_ticket{};
   auto link = co_await tcp_dialer_.dial(address_, no_ticket, kTcpDialLimit);
   if (!link) co_return propagate(link);
-  auto welcome = co_await shake_hands(loop_, **link, key_, join_);
+  const bool must_encrypt =
+      (policy_ && policy_->encryption) || (hooks_.must_encrypt && hooks_.must_encrypt());
+  auto welcome = co_await shake_hands(loop_, *link, key, join_, must_encrypt);
   if (!welcome) co_return propagate(welcome);
   if (hooks_.greeted) {
     if (auto accepted = hooks_.greeted(welcome->greeting); !accepted) co_return propagate(accepted);
   }
   if (welcome_ && welcome_->session != welcome->session) start_over();
+  // The server closes the session's other links, which are not like this one.
+  if (is_encrypted_ != (*link)->is_encrypted()) restart_rdma();
+  is_encrypted_ = (*link)->is_encrypted();
   welcome_ = std::move(*welcome);
   server_stopping_ = false;
   co_return link;
-}
-
-Task<bool> ClientSession::reload_key() {
-  if (key_.path().empty()) co_return false;
-  const auto job = [path = key_.path()] { return Key::load(path); };
-  const auto present = co_await offload(loop_, JobClass::kBackground, job);
-  if (!present || present->is_same_as(key_)) co_return false;
-  key_ = *present;
-  loop_.log().info("{} has a new key, which is used for {} from now on", key_.path(),
-                   address_.text());
-  co_return true;
 }
 
 // Puts a link to work until it fails, and returns why it did.
@@ -203,7 +211,7 @@ Task<Error> ClientSession::carry_tcp(LinkPtr link) {
   tcp_ = std::move(link);
   tcp_idle_ = {};
   tcp_trouble_.clear();
-  if (policy_) tcp_->set_compression(policy_->compression);
+  apply_policy_to_tcp();
   reroute();
   rails_.note_tcp_change();
   while (true) {

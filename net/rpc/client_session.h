@@ -8,6 +8,7 @@
 #include "net/loop/scope.h"
 #include "net/rpc/call_table.h"
 #include "net/rpc/handshake.h"
+#include "net/rpc/keyring.h"
 #include "net/rpc/rails.h"
 
 namespace rdmafs {
@@ -19,6 +20,8 @@ struct LinkPolicy {
   bool fallback = true;
   Compression compression = Compression::kOff;
   bool checksums = true;
+  /// Whether to refuse links that are not encrypted.
+  bool encryption = false;
 };
 
 enum class LinkInUse : uint8_t { kDown, kTcp, kRdma };
@@ -26,6 +29,8 @@ enum class LinkInUse : uint8_t { kDown, kTcp, kRdma };
 struct SessionStatus {
   Address address;
   LinkInUse link = LinkInUse::kDown;
+  /// Whether its links are, or were when it last had any.
+  bool is_encrypted = false;
   /// Why requests do not travel as the policy prefers; empty if they do.
   std::string reason;
   /// How often a working RDMA link was lost.
@@ -50,9 +55,12 @@ class ClientSession final : Rails::Session {
     std::function<void()> forgotten;
     /// Receives the service's notices. A notice that is on a failing link is lost.
     std::function<void(const Frame&)> notice;
+    /// Whether the next TCP link must be encrypted, whatever the policy says.
+    std::function<bool()> must_encrypt;
   };
 
-  ClientSession(Loop& loop, Dialer& tcp, Address address, Key key, Join join, Hooks hooks = {});
+  ClientSession(Loop& loop, Dialer& tcp, Address address, Keyring keys, Join join,
+                Hooks hooks = {});
 
   /// Makes the first connection, in one attempt. Requests wait until there is a policy too.
   Task<Result<>> open();
@@ -96,14 +104,13 @@ class ClientSession final : Rails::Session {
   void rdma_failed(std::string trouble) override;
 
   [[nodiscard]] bool may_use_tcp() const;
+  void apply_policy_to_tcp();
   void drop_damaging(Link& link);
   void report(std::string& last_trouble, std::string trouble);
   void tick();
 
   Task<Result<LinkPtr>> connect_tcp();
-  Task<Result<LinkPtr>> dial_and_join();
-  /// Returns whether the key's file now has another.
-  Task<bool> reload_key();
+  Task<Result<LinkPtr>> dial_and_join(Key key);
   Task<Error> carry_tcp(LinkPtr link);
   Task<> keep_tcp(LinkPtr link);
   void discard_tcp();
@@ -113,7 +120,7 @@ class ClientSession final : Rails::Session {
   Loop& loop_;
   Dialer& tcp_dialer_;
   Address address_;
-  Key key_;
+  const Keyring keys_;
   const Join join_;
   const Hooks hooks_;
 
@@ -126,6 +133,7 @@ class ClientSession final : Rails::Session {
   std::string rdma_trouble_;
   CallTable calls_;
   Condition changed_;
+  bool is_encrypted_ = false;
   bool settled_ = false;
   bool server_stopping_ = false;
 

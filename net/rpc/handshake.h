@@ -6,7 +6,8 @@
 #include "net/rpc/key.h"
 #include "net/rpc/rpc.h"
 
-// The first two exchanges on a TCP link: agree on a version, then prove the key both ways.
+// The first exchanges on a TCP link: agree on a version and on encryption, start encrypting if so
+// agreed, then prove the key both ways.
 
 namespace rdmafs {
 
@@ -19,23 +20,37 @@ constexpr Duration kHandshakeLimit = 4s;
 
 struct Hello {
   static constexpr uint16_t kId = 1;
+  /// Bits of `features`. A brick replies with kMustEncrypt if either side requires it.
+  static constexpr uint64_t kCanEncrypt = 1;
+  static constexpr uint64_t kMustEncrypt = 2;
+
   struct Request {
     uint32_t oldest_version = kOldestProtocol;
     uint32_t newest_version = kNewestProtocol;
-    /// Optional abilities, a bit each. None is defined yet.
     uint64_t features = 0;
     Token nonce{};
+    /// The key that the client will prove. Release 1 names none, and has the volume key.
+    std::optional<KeyIdentity> key;
     static auto fields(auto& m) {
-      return std::tie(m.oldest_version, m.newest_version, m.features, m.nonce);
+      return std::tie(m.oldest_version, m.newest_version, m.features, m.nonce, m.key);
     }
   };
   struct Reply {
     uint32_t version = 0;
-    /// Those that both sides have.
     uint64_t features = 0;
     Token nonce{};
     static auto fields(auto& m) { return std::tie(m.version, m.features, m.nonce); }
   };
+};
+
+/// Carries a KeyExchange's messages, there and back twice. Every later frame is sealed.
+struct ExchangeKeys {
+  static constexpr uint16_t kId = 4;
+  struct Request : Empty {
+    Buffer payload;
+    static uint32_t reply_capacity() { return 16 << 10; }
+  };
+  using Reply = Request;
 };
 
 /// Proves that the sender has the key. The client goes first, so a stranger never sees anything
@@ -53,8 +68,8 @@ struct Prove {
 
 /// What a client asks for, once it has proved the key.
 struct Join {
-  /// The client's id, which it picks and never changes. If the server has a session with this id,
-  /// the new link joins it.
+  /// The client's id, which it picks and never changes. If the server has a session with this id
+  /// and a key with the same rights, the new link joins it.
   Token client{};
   std::string volume;
   /// The highest level of volume that the client's software knows. Release 1 sends none.
@@ -76,12 +91,19 @@ struct Welcome {
   static auto fields(auto& m) { return std::tie(m.session, m.lease_ms, m.greeting); }
 };
 
-/// The client's side of the handshake. Every error names the server, the cause and the remedy.
-Task<Result<Welcome>> shake_hands(Loop& loop, Link& link, const Key& key, Join join);
+/// The client's side of the handshake. It replaces `link` with a sealed one if either side requires
+/// encryption. Every error names the server, the cause and the remedy.
+Task<Result<Welcome>> shake_hands(Loop& loop, LinkPtr& link, Key key, Join join, bool must_encrypt);
 
-/// The server's side. `admit` is called only for a peer that has the key, and its answer is passed
-/// on. Returns the Join that was admitted.
-using Admit = std::function<Result<Welcome>(const Join&)>;
-Task<Result<Join>> answer_handshake(Loop& loop, Link& link, const Key& key, Admit admit);
+/// What the server's side of the handshake has to ask. Each refusal is passed on to the client.
+struct Admission {
+  bool requires_encryption = false;
+  std::function<Result<Key>(const std::optional<KeyIdentity>&)> find_key;
+  /// Called only for a peer that has proved that key.
+  std::function<Result<Welcome>(const Join&, const KeyIdentity&)> admit;
+};
+
+/// The server's side, which may replace `link` likewise.
+Task<Result<>> answer_handshake(Loop& loop, LinkPtr& link, Admission admission);
 
 }  // namespace rdmafs

@@ -45,6 +45,8 @@ struct RdmaOffer {
   std::string refusal;
   /// One for each address. A server that sends none has only rail 0.
   std::vector<RdmaPort> ports;
+  /// Never sent: each side has it from Link::secret_for().
+  std::optional<Secret> secret;
   static auto fields(auto& m) {
     return std::tie(m.number, m.ticket, m.addresses, m.refusal, m.ports);
   }

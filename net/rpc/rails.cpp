@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "net/link/sealed_link.h"
 #include "net/rpc/probe.h"
 
 namespace rdmafs {
@@ -44,10 +45,11 @@ std::vector<RdmaAddress> addresses_in(const RdmaOffer& offer, std::string_view f
 
 /// Dials one address from an offer and runs every probe on the link, allowing `limit` for each
 /// step.
-Task<Result<LinkPtr>> dial_and_probe(Loop& loop, Dialer& rdma, Address address, Token ticket,
+Task<Result<LinkPtr>> dial_and_probe(Loop& loop, Dialer& rdma, Address address, RdmaOffer offer,
                                      Duration limit) {
-  auto link = co_await rdma.dial(address, ticket, limit);
+  auto link = co_await rdma.dial(address, offer.ticket, limit);
   if (!link) co_return link;
+  *link = seal(loop, std::move(*link), offer.secret, LinkEnd::kDialled);
   static constexpr std::array kProbes{Probe::kSmallSend, Probe::kLargeRead, Probe::kLargeWrite};
   for (const Probe kind : kProbes) {
     auto passed = co_await probe(loop, **link, kind, limit);
@@ -234,7 +236,7 @@ Task<Result<>> Rails::connect_first(Duration limit) {
     if (!offer) co_return propagate(offer);
     const std::vector<RdmaAddress> all = addresses_in(*offer, favourite);
     const RdmaAddress where = all.at(std::min(index, all.size() - 1));
-    const auto connected = co_await connect(0, where, offer->ticket, limit);
+    const auto connected = co_await connect(0, where, *offer, limit);
     if (connected) {
       last_good_host_ = where.address.host;
       co_return {};
@@ -282,7 +284,7 @@ Task<> Rails::improve() {
     if (!own || !rail || !would_improve({*own, where.port})) continue;
     const auto offer = co_await ask_for_offer(*rail);
     if (!offer) co_return;
-    const auto connected = co_await connect(*rail, where, offer->ticket, kAttemptLimit);
+    const auto connected = co_await connect(*rail, where, *offer, kAttemptLimit);
     if (!connected) note_idle_port(where.address, connected.error());
     has_failed |= !connected;
   }
@@ -304,10 +306,10 @@ Task<Result<RdmaOffer>> Rails::ask_for_offer(uint8_t rail) {
 }
 
 // TCP is pinged meanwhile. If that is slow too, the fabric is not to blame for a timeout.
-Task<Result<>> Rails::connect(uint8_t rail, RdmaAddress where, Token ticket, Duration limit) {
+Task<Result<>> Rails::connect(uint8_t rail, RdmaAddress where, RdmaOffer offer, Duration limit) {
   last_tcp_pong_ = loop_.now();
   longest_tcp_silence_ = {};
-  auto link = co_await dial_and_probe(loop_, *dialer_, where.address, ticket, limit);
+  auto link = co_await dial_and_probe(loop_, *dialer_, where.address, offer, limit);
   const Duration silence = std::max(longest_tcp_silence_, loop_.now() - *last_tcp_pong_);
   last_tcp_pong_.reset();
   if (!link && link.code() == ETIMEDOUT && silence > 2 * IdleTimer::kTick) {

@@ -95,7 +95,7 @@ class Rails : Immovable {
   [[nodiscard]] bool would_improve(const Ends& ends) const;
   [[nodiscard]] std::optional<uint8_t> free_rail() const;
   Task<Result<RdmaOffer>> ask_for_offer(uint8_t rail);
-  Task<Result<>> connect(uint8_t rail, RdmaAddress where, Token ticket, Duration limit);
+  Task<Result<>> connect(uint8_t rail, RdmaAddress where, RdmaOffer offer, Duration limit);
   Task<> carry(Rail& rail);
   void list_links();
   void note_idle_port(const Address& peer, const Error& why);

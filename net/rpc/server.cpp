@@ -10,12 +10,8 @@ constexpr Duration kLinger = 50ms;
 
 }  // namespace
 
-Server::Server(Loop& loop, Service& service, Key key, Config config)
-    : loop_(loop),
-      service_(service),
-      key_(std::move(key)),
-      config_(std::move(config)),
-      tasks_(loop) {}
+Server::Server(Loop& loop, Service& service, Config config)
+    : loop_(loop), service_(service), config_(std::move(config)), tasks_(loop) {}
 
 void Server::accept(LinkPtr link) {
   if (stopping_) return;
@@ -29,25 +25,37 @@ void Server::accept(LinkPtr link) {
 Task<> Server::authenticate(LinkPtr link) {
   const uint64_t arrival = arrivals_++;
   unauthenticated_[arrival] = link.get();
-  auto handshake =
-      answer_handshake(loop_, *link, key_, [this](const Join& join) { return admit(join); });
-  const auto join = co_await within(loop_, kHandshakeLimit, std::move(handshake));
-  if (join && *join) {
-    const auto found = sessions_.find((*join)->client);
-    if (found != sessions_.end()) found->second.session->attach_tcp(std::move(link));
+  Join join;
+  KeyIdentity key;
+  const Admission admission{service_.requires_encryption(),
+                            std::bind_front(&Service::find_key, &service_),
+                            [&](const Join& asked, const KeyIdentity& proved) {
+                              join = asked;
+                              key = proved;
+                              return admit(join, key, *link);
+                            }};
+  auto handshake = answer_handshake(loop_, link, admission);
+  const auto admitted = co_await within(loop_, kHandshakeLimit, std::move(handshake));
+  if (admitted && *admitted) {
+    const auto found = sessions_.find(join.client);
+    if (found != sessions_.end()) found->second.session->attach_tcp(std::move(link), key);
   } else {
+    ++loop_.stats().refused_connections;
     if (refusal_log_.admit(loop_.now())) {
       loop_.log().warn("refused {}: {}", link->peer().text(),
-                       join ? join->error().text() : "it did not prove the key");
+                       admitted ? admitted->error().text() : "it did not prove the key");
     }
     co_await sleep_for(loop_, kLinger);
   }
   unauthenticated_.erase(arrival);
 }
 
-Result<Welcome> Server::admit(const Join& join) {
-  auto greeting = service_.greet(join);
-  if (!greeting) return propagate(greeting);
+Result<Welcome> Server::admit(Join& join, const KeyIdentity& key, const Link& link) {
+  if (service_.requires_encryption() && !link.is_encrypted())
+    return fail(EAGAIN, "it has just begun to require encryption; try again");
+  auto greeted = service_.greet(join, key);
+  if (!greeted) return propagate(greeted);
+  join.client = greeted->client;
   if (stopping_) return fail(ESHUTDOWN, "it is stopping; start it again");
   if (!sessions_.contains(join.client)) {
     if (sessions_.size() >= kMaxSessions) {
@@ -61,7 +69,8 @@ Result<Welcome> Server::admit(const Join& join) {
   }
   const ServerSession& session = *sessions_[join.client].session;
   if (session.ending()) return fail(EAGAIN, "it is still closing this client's last session; wait");
-  return Welcome{session.token(), static_cast<uint32_t>(config_.lease / 1ms), std::move(*greeting)};
+  return Welcome{session.token(), static_cast<uint32_t>(config_.lease / 1ms),
+                 std::move(greeted->greeting)};
 }
 
 Task<> Server::host(Token client, std::shared_ptr<ServerSession> session) {

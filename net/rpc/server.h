@@ -26,7 +26,7 @@ class Server final : public TicketRegistry {
     std::function<Task<Result<std::vector<RdmaAddress>>>()> rdma_addresses = tcp_only;
   };
 
-  Server(Loop& loop, Service& service, Key key, Config config);
+  Server(Loop& loop, Service& service, Config config);
 
   /// Takes a new TCP link, and runs the handshake on it.
   void accept(LinkPtr link);
@@ -49,13 +49,13 @@ class Server final : public TicketRegistry {
   };
 
   Task<> authenticate(LinkPtr link);
-  Result<Welcome> admit(const Join& join);
+  /// Sets the id in `join` to that of the session.
+  Result<Welcome> admit(Join& join, const KeyIdentity& key, const Link& link);
   Task<> host(Token client, std::shared_ptr<ServerSession> session);
   Task<RdmaOffer> make_offer(Token client, uint8_t rail);
 
   Loop& loop_;
   Service& service_;
-  const Key key_;
   const Config config_;
 
   std::map<Token, Client> sessions_;           // By client.

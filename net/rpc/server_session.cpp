@@ -1,5 +1,6 @@
 #include "net/rpc/server_session.h"
 
+#include "net/link/sealed_link.h"
 #include "net/rpc/probe.h"
 
 namespace rdmafs {
@@ -44,14 +45,27 @@ ServerSession::ServerSession(Loop& loop, Service& service, const Join& join, Dur
       readers_(loop),
       requests_(loop) {}
 
-void ServerSession::attach_tcp(LinkPtr link) {
+void ServerSession::attach_tcp(LinkPtr link, const KeyIdentity& key) {
+  if (key != key_ || link->is_encrypted() != report_.is_encrypted) disconnect();
+  key_ = key;
+  report_.is_encrypted = link->is_encrypted();
   address_ = link->peer();
   attach(tcp_, std::move(link));
   if (!ending_) service_.attached(*this);
 }
 
 void ServerSession::attach_rdma(uint8_t rail, LinkPtr link) {
-  attach(rails_.at(rail), std::move(link));
+  if (const auto offer = std::exchange(offer_, std::nullopt))
+    attach(rails_.at(rail), seal(loop_, std::move(link), offer->secret, LinkEnd::kAccepted));
+}
+
+void ServerSession::disconnect() {
+  constexpr const char* kWhy = "the client must prove its key again";
+  ++disconnections_;
+  offering_.cancel();
+  offer_.reset();
+  tcp_.abort(kWhy);
+  for (const Path& rail : rails_) rail.abort(kWhy);
 }
 
 void ServerSession::attach(Path& path, LinkPtr link) {
@@ -110,14 +124,16 @@ Buffer ServerSession::allocate(uint16_t slot, size_t size) {
 Task<> ServerSession::read(std::shared_ptr<Link> link) {
   std::array<Copying, kMaxSlots> hashing;
   Result<> taken;
+  const auto is_current = [this, before = disconnections_] { return disconnections_ == before; };
   const auto take = [&](ReceivedRequest received, PayloadHash hash) {
     if (hash != received.due) return report_damage(*link);
-    if (taken) taken = handle_request(link, std::move(received));
+    if (taken && is_current()) taken = handle_request(link, std::move(received));
     if (!taken) link->abort(taken.error());
   };
   while (true) {
     auto frame = co_await link->receive();
     if (!taken) break;
+    if (!is_current()) co_return;
     if (!frame) {
       loop_.log().debug("closed a link to {}: {}", link->peer().text(), frame.error().text());
       co_return;
@@ -163,7 +179,12 @@ Task<> ServerSession::send_offers() {
   while (const auto wanted = std::exchange(rdma_wanted_, std::nullopt)) {
     RdmaOffer offer = co_await make_offer_(wanted->rail);
     offer.number = wanted->number;
-    tcp_.send(notice_frame(offer));
+    const auto tcp = tcp_.link.lock();
+    offer_.reset();
+    if (!tcp) continue;
+    offer.secret = tcp->secret_for(offer.ticket);
+    tcp->send(notice_frame(offer));
+    offer_ = std::move(offer);
   }
 }
 

@@ -22,8 +22,9 @@ class ServerSession final : public Peer {
   ServerSession(Loop& loop, Service& service, const Join& join, Duration lease,
                 MakeOffer make_offer);
 
-  /// Each replaces the link that was in its place.
-  void attach_tcp(LinkPtr link);
+  /// Each replaces the link that was in its place. A TCP link with another key than the last, or
+  /// one that differs in encryption, replaces all links.
+  void attach_tcp(LinkPtr link, const KeyIdentity& key);
   void attach_rdma(uint8_t rail, LinkPtr link);
 
   /// Returns once the client has said goodbye, been evicted or been silent for its lease, every
@@ -40,6 +41,8 @@ class ServerSession final : public Peer {
   [[nodiscard]] uint32_t level() const override { return level_; }
   [[nodiscard]] const Address& address() const override { return address_; }
   [[nodiscard]] const SessionReport& report() const override { return report_; }
+  [[nodiscard]] const KeyIdentity& key() const override { return key_; }
+  void disconnect() override;
   void evict(Duration quiet) override;
   void notify(Frame notice) override;
   Buffer allocate(uint16_t slot, size_t size) override;
@@ -81,11 +84,16 @@ class ServerSession final : public Peer {
   const MakeOffer make_offer_;
 
   Address address_;
+  KeyIdentity key_;
   SessionReport report_;
+  /// How often disconnect() has been called.
+  uint64_t disconnections_ = 0;
   Path tcp_;
   std::array<Path, kMaxRails> rails_;
   /// The latest question, until an offer for it is being made.
   std::optional<RdmaWanted> rdma_wanted_;
+  /// The offer whose ticket may still be shown.
+  std::optional<RdmaOffer> offer_;
   std::array<Slot, kMaxSlots> slots_;
   ReplyCache replies_;
   Duration silence_{};

@@ -17,9 +17,12 @@ struct SessionReport {
   /// The payloads of its replies, and of its requests.
   uint64_t read_bytes = 0;
   uint64_t written_bytes = 0;
+  /// All its links are, or none.
+  bool is_encrypted = false;
 
   static auto fields(auto& m) {
-    return std::tie(m.host, m.version, m.uses_rdma, m.requests, m.read_bytes, m.written_bytes);
+    return std::tie(m.host, m.version, m.uses_rdma, m.requests, m.read_bytes, m.written_bytes,
+                    m.is_encrypted);
   }
 };
 
@@ -33,7 +36,13 @@ class Peer : Immovable {
   [[nodiscard]] virtual uint32_t level() const = 0;
   [[nodiscard]] virtual const Address& address() const = 0;
 
+  /// The key that it has proved on all its links.
+  [[nodiscard]] virtual const KeyIdentity& key() const = 0;
   [[nodiscard]] virtual const SessionReport& report() const = 0;
+
+  /// Closes its links, and drops the requests that have not begun. The session stays, for a client
+  /// that can pass the handshake again.
+  virtual void disconnect() = 0;
 
   /// Closes its links and takes no more requests. Service::depart() follows, but not before `quiet`
   /// has passed. The client may then begin a new session.
@@ -52,8 +61,17 @@ class Service : Immovable {
  public:
   virtual ~Service() = default;
 
-  /// Decides whether a client that has the key may join, and what to tell it.
-  virtual Result<std::string> greet(const Join& join) = 0;
+  struct Greeted {
+    /// The id of its session. Keys with different rights never lead to the same one.
+    Token client{};
+    std::string greeting;
+  };
+
+  /// The key that a client is to prove, if it has named this one.
+  [[nodiscard]] virtual Result<Key> find_key(const std::optional<KeyIdentity>& named) const = 0;
+  [[nodiscard]] virtual bool requires_encryption() const = 0;
+  /// Decides whether a client that has proved this key may join, and what to tell it.
+  virtual Result<Greeted> greet(const Join& join, const KeyIdentity& key) = 0;
 
   /// The client has a new TCP link, and may have missed notices since its greeting.
   virtual void attached(Peer& /*peer*/) {}

@@ -1,6 +1,6 @@
 rdmafs_test(message_test LABEL compat
   SOURCES frames_test.cpp messages_test.cpp recording.cpp
-  LIBRARIES rdmafs_fs rdmafs_rdma)
+  LIBRARIES rdmafs_store rdmafs_rdma)
 rdmafs_test(stored_volume_test LABEL compat SOURCES stored_volume_test.cpp LIBRARIES rdmafs_cluster)
 
 set(release_1 ${PROJECT_BINARY_DIR}/release-1)

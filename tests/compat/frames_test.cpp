@@ -77,12 +77,14 @@ TEST_F(TcpBytes, ThatTheHandshakeSigns) {
   const Key key("the key of the recording");
   pin("signature", key.sign("message"));
   const LinkPtr client = make_tcp_link(driver_.loop(), std::move(raw_), {}).value();
-  const Admit admit = [](const Join& /*join*/) -> Result<Welcome> { return Welcome(); };
-  std::optional<Result<Join>> admitted;
+  const Admission admission{
+      false, [&](const auto& /*named*/) { return key; },
+      [](const Join& /*join*/, const KeyIdentity& /*key*/) { return Welcome(); }};
+  std::optional<Result<>> admitted;
   Condition answered(driver_.loop());
   Scope brick(driver_.loop());
   brick.spawn(
-      store_result(answer_handshake(driver_.loop(), *link_, key, admit), &admitted, &answered));
+      store_result(answer_handshake(driver_.loop(), link_, admission), &admitted, &answered));
 
   const auto hello = pack_request<Hello>({.oldest_version = 1, .newest_version = 1});
   const Packed answer = driver_.wait(exchange(*client, hello), 10s).value();

@@ -6,9 +6,11 @@
 
 #include "fs/protocol/rpcs.h"
 #include "fs/store/format/member_record.h"
+#include "fs/store/format/stored_keys.h"
 #include "fs/store/format/superblock.h"
 #include "fs/store/ids/file_table.h"
 #include "fs/store/subvolume/accounts.h"
+#include "net/link/frame_cipher.h"
 #include "net/rpc/handshake.h"
 #include "net/rpc/notices.h"
 #include "net/rpc/probe.h"
@@ -385,6 +387,32 @@ TEST_F(Messages, OfLevel2ForClients) {
   pin("list_clients.entry",
       ClientEntry{kToken, "address", {"host", "v", true, 1, 2, 3}, true, 4, 5});
   rpc<Evict>("evict", {.client = kToken});
+}
+
+TEST_F(Messages, OfLevel2ForKeys) {
+  const KeyIdentity identity{.volume_key = kToken, .issued = kOtherToken, .pass = Token{3}};
+  const Rights rights{false, "name", kFile, true};
+  pin("2.hello_with_key.request", Hello::Request{.key = identity}, Hello::kId);
+  rpc<ExchangeKeys>("exchange_keys", {});
+  rpc<SetNextKey>("set_next_key", {.secret = "secret"});
+  rpc<GetPass>("get_pass", {.client_secret = kToken}, {.identity = identity, .secret = "secret"});
+  rpc<FindSubvolume>("find_subvolume", {.file = kFile, .likely = kOther}, {.root = kOther});
+  notice("2.news_of_key", News{.next_key = kToken});
+  pin("2.greeting_with_rights", Greeting{.rights = rights});
+  pin("2.definition_with_keys",
+      Definition{.keys = {kToken, {{kOtherToken, kToken, "name", kFile, true, 1}}, {Token{2}}}});
+  pin("2.list_clients_with_key.entry", ClientEntry{.session = {.is_encrypted = true},
+                                                   .key = identity,
+                                                   .key_name = "name",
+                                                   .has_next_pass = true});
+  pin("disk.keys", StoredKeys().with_next(Key("in file"), Key("current"), Key("next"), 1));
+  values("hello_feature", Hello::kCanEncrypt, Hello::kMustEncrypt);
+
+  pin("derived_key", Key("volume key").derive(identity).secret());
+  pin("session_id", session_id(client_id_from(kToken), rights));
+  Frame frame{FrameKind::kRequest, 1, 2, "head", Buffer::copy_of("payload")};
+  FrameCipher().seal(KeySequence({1}).take(0), frame, frame.payload);
+  pin("sealed_frame", frame.head + std::string(frame.payload.view()));
 }
 
 TEST_F(Messages, OfLevel2ForSubvolumes) {

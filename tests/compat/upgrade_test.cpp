@@ -100,6 +100,33 @@ TEST_F(Upgrade, AnOldMountIsKeptOutOfASubvolumeInAnotherGroup) {
   EXPECT_EQ(read_file("b/home/file"), "text");
 }
 
+TEST_F(Upgrade, WhatWouldShutOutAnOldMountNamesItAndNeedsForce) {
+  start({1, 1});
+  runner_ = kOld;
+  add_mount("old");
+  sh(admin_command("key issue", "node.key --name node"));
+  exchange_files("a", "old");
+  for (const Outcome& refused : {admin("volume set", "encryption on"), admin("key rotate", "new")})
+    EXPECT_THAT(refused.err, HasSubstr("would shut out these clients of release 1"));
+  EXPECT_FALSE(exists("new"));
+  sh(admin_command("volume set", "encryption on --force"));
+  EXPECT_THAT(old_admin("volume info").err, HasSubstr("requires encryption"));
+  sh(admin_command("volume reset", "encryption"));
+  exchange_files("old", "a");
+}
+
+TEST_F(Upgrade, KeysAndEncryptionNeedLevel2) {
+  start_release_1({1, 1});
+  EXPECT_THAT(run(fmt::format("mkdir c; rdmafs {} c -o key-file=key,encryption=on", volume())).err,
+              HasSubstr("does not offer encryption"));
+  restart_as(brick(), "");
+  for (const Outcome& refused : {admin("volume set", "encryption on"), admin("key rotate", "new"),
+                                 admin("key issue", "new --name node")})
+    EXPECT_THAT(refused.err, HasSubstr("needs level 2"));
+  add_mount("c", "encryption=on");
+  exchange_files("a", "c");
+}
+
 TEST_F(Upgrade, RollsUnderLoadAndOneBrickCanBeTakenBack) {
   start_release_1({2, 3});
   Load load;

@@ -8,7 +8,7 @@ foreach(target fuzzer rdmafs_net rdmafs_options)
 endforeach()
 
 # ctest runs each briefly. docs/testing.md has the command for a long run.
-foreach(name handshake options reply request stream volume)
+foreach(name exchange handshake key options reply request sealed stream volume)
   add_test(NAME Fuzz.${name} COMMAND fuzzer -seed=1 -max_total_time=8 -verbosity=0
            -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.dict)
   set_tests_properties(Fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 120 ENVIRONMENT RDMAFS_FUZZ=${name})

@@ -10,8 +10,9 @@ using Target = void (*)(FuzzedDataProvider&);
 
 Target chosen_target() {
   const std::map<std::string_view, Target> targets{
-      {"handshake", try_handshake}, {"options", try_options}, {"reply", try_reply},
-      {"request", try_request},     {"stream", try_stream},   {"volume", try_volume}};
+      {"exchange", try_exchange}, {"handshake", try_handshake}, {"key", try_key},
+      {"options", try_options},   {"reply", try_reply},         {"request", try_request},
+      {"sealed", try_sealed},     {"stream", try_stream},       {"volume", try_volume}};
   const char* name = std::getenv("RDMAFS_FUZZ");
   if (name != nullptr && targets.contains(name)) return targets.at(name);
   fmt::print(stderr, "set RDMAFS_FUZZ to one of:");

@@ -15,10 +15,16 @@ namespace rdmafs::fuzz {
 void try_options(FuzzedDataProvider& input);
 /// Any text is refused in one line, or names a place inside a volume.
 void try_volume(FuzzedDataProvider& input);
+/// Any key file is refused in one line, or gives a volume key or an issued key of full length.
+void try_key(FuzzedDataProvider& input);
 /// Whatever bytes come over TCP, the link gives only frames that keep the limits, and then fails.
 void try_stream(FuzzedDataProvider& input);
 /// A peer without the key gets through the handshake neither as a client nor as a brick.
 void try_handshake(FuzzedDataProvider& input);
+/// Nor does it get a secret out of TLS,
+void try_exchange(FuzzedDataProvider& input);
+/// nor a frame through a sealed link.
+void try_sealed(FuzzedDataProvider& input);
 /// A brick's session and decoder take any frames from a client that has the key.
 void try_request(FuzzedDataProvider& input);
 /// A client's open calls and decoder take any frames from a brick that has the key.

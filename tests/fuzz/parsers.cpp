@@ -1,5 +1,6 @@
 #include "fs/options/options.h"
 #include "fs/options/volume_address.h"
+#include "net/rpc/key.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace rdmafs::fuzz {
@@ -25,6 +26,17 @@ void try_options(FuzzedDataProvider& input) {
     spelling += fmt::format("{}{}{},", name, value.empty() ? "" : "=", value);
   }
   assert(fs::parse_settings(spelling, program).value() == *settings);
+}
+
+void try_key(FuzzedDataProvider& input) {
+  const std::string start = input.ConsumeBool() ? "rdmafs-issued-key-" : "";
+  const auto key = Key::parse(start + input.ConsumeRemainingBytesAsString());
+  if (!key) {
+    assert(is_one_line(key.error()));
+    return;
+  }
+  assert(!key->identity().pass && (start.empty() || key->identity().issued));
+  assert(key->identity().issued ? key->secret().size() == 64 : key->secret().size() >= 16);
 }
 
 void try_volume(FuzzedDataProvider& input) {

@@ -20,7 +20,11 @@ void try_decoding(std::string_view bytes) {
 }
 
 class DecodingService final : public Service {
-  Result<std::string> greet(const Join& /*join*/) override { return ""; }
+  [[nodiscard]] Result<Key> find_key(const std::optional<KeyIdentity>& /*named*/) const override {
+    return fail(EACCES);
+  }
+  [[nodiscard]] bool requires_encryption() const override { return false; }
+  Result<Greeted> greet(const Join& /*join*/, const KeyIdentity& /*key*/) override { return {}; }
   [[nodiscard]] bool is_repeatable(uint16_t rpc) const override { return rpc % 2 == 0; }
   Task<> depart(Peer& /*peer*/) override { co_return; }
 
@@ -61,7 +65,7 @@ Task<RdmaOffer> make_offer(uint8_t /*rail*/) { co_return RdmaOffer(); }
 void try_request(FuzzedDataProvider& input) {
   DecodingService service;
   ServerSession session(loop(), service, {}, 30s, make_offer);
-  session.attach_tcp(std::make_unique<ScriptedLink>(input));
+  session.attach_tcp(std::make_unique<ScriptedLink>(input), {});
   loop().run(session.drain());
 }
 

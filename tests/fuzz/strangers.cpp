@@ -2,6 +2,7 @@
 
 #include "net/link/tcp_link.h"
 #include "net/rpc/handshake.h"
+#include "net/rpc/key_exchange.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace rdmafs::fuzz {
@@ -23,15 +24,40 @@ void try_stream(FuzzedDataProvider& input) {
 void try_handshake(FuzzedDataProvider& input) {
   const Key key("not known to the fuzzer");
   const bool as_brick = input.ConsumeBool();
-  ScriptedLink link(input);
+  const bool must_encrypt = input.ConsumeBool();
+  LinkPtr link = std::make_unique<ScriptedLink>(input);
   if (as_brick) {
-    const auto admit = [](const Join&) -> Result<Welcome> { std::abort(); };
-    const auto join = loop().run(answer_handshake(loop(), link, key, admit));
-    assert(!join);
+    const Admission admission{
+        must_encrypt,
+        [&](const std::optional<KeyIdentity>& named) { return named ? key.derive(*named) : key; },
+        [](const Join&, const KeyIdentity&) -> Result<Welcome> { std::abort(); }};
+    const auto admitted = loop().run(answer_handshake(loop(), link, admission));
+    assert(!admitted);
   } else {
-    const auto welcome = loop().run(shake_hands(loop(), link, key, {}));
+    const auto welcome = loop().run(shake_hands(loop(), link, key, {}, must_encrypt));
     assert(!welcome && is_one_line(welcome.error()));
   }
+}
+
+void try_exchange(FuzzedDataProvider& input) {
+  KeyExchange ours({1}, input.PickValueInArray({LinkEnd::kDialled, LinkEnd::kAccepted}));
+  // A stranger's own first message takes the fuzzer past the outer layers.
+  std::string message = KeyExchange({2}, LinkEnd::kDialled).step("").value();
+  for (int edits = input.ConsumeIntegralInRange(0, 4); edits > 0; --edits)
+    message[input.ConsumeIntegralInRange<size_t>(0, message.size() - 1)] ^=
+        input.ConsumeIntegral<char>();
+  if (input.ConsumeBool()) message.clear();
+  while (ours.step(message) && input.remaining_bytes() > 0)
+    message = input.ConsumeRandomLengthString();
+  assert(!ours.secret());
+}
+
+void try_sealed(FuzzedDataProvider& input) {
+  loop().log().set_level(LogLevel::kError);
+  const LinkPtr link =
+      seal(loop(), std::make_unique<ScriptedLink>(input), Secret{1}, LinkEnd::kAccepted);
+  const auto frame = loop().run(link->receive());
+  assert(!frame);
 }
 
 }  // namespace rdmafs::fuzz

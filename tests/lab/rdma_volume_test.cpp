@@ -1,5 +1,6 @@
 // Volumes of several bricks on real verbs, inside rdma-lab.
 
+#include "tests/volume/eavesdropping.h"
 #include "tests/volume/volume_test.h"
 
 namespace rdmafs::test {
@@ -34,6 +35,29 @@ TEST_F(RdmaVolume, StripesGoOverMixedLinksWithinOneMemoryLimit) {
   EXPECT_LE(std::stoul(capped.status("[.bricks[].rdma.pinned_bytes] | add")), 10 * kMiB);
   sh("cat b/file >>b/copy; truncate -s 7M a/copy");
   EXPECT_EQ(digest(read_file("a/copy")), digest(bytes.substr(0, 7 * kMiB)));
+}
+
+TEST_F(RdmaVolume, EncryptionHidesAllOnEitherLinkAndThroughARotation) {
+  create_volume({1, 2});
+  const Mount& mount = add_mount("a", "fallback=on,copy-threads=2");
+  add_mount("b", "fallback=on");
+  ASSERT_TRUE(uses_links(mount, "rdma rdma"));
+  EXPECT_THAT(eavesdrop(), testing::ElementsAre("name", "content"));
+  sh(admin_command("volume set", "encryption on"));
+  const auto expect_hidden_on = [&](const std::string& links) {
+    ASSERT_TRUE(uses_links(mount, links));
+    const std::string failovers = mount.status("[.bricks[].failovers] | add");
+    EXPECT_THAT(eavesdrop(), testing::IsEmpty());
+    EXPECT_EQ(mount.status("[.bricks[].failovers] | add"), failovers);
+  };
+  ASSERT_TRUE(eventually([&] { return mount.status(".bricks | all(.encrypted)") == "true"; }));
+  expect_hidden_on("rdma rdma");
+  sh("lab-fault drop");
+  EXPECT_THAT(eavesdrop(), testing::IsEmpty());
+  expect_hidden_on("tcp tcp");
+  sh("lab-fault repair; " + admin_command("key rotate", "new") + "; cp new key");
+  expect_hidden_on("rdma rdma");
+  EXPECT_THAT(run(admin_command("doctor")).out, testing::ContainsRegex("ok +large WRITE"));
 }
 
 TEST_F(RdmaVolume, APrimaryIsKilledInTheMiddleOfAStream) {

@@ -13,8 +13,10 @@ pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 rdmafs_test(net_test
   SOURCES
     link/links_test.cpp
+    link/sealed_link_test.cpp
     loop/uv_loop_test.cpp
     rpc/codec_test.cpp
+    rpc/handshake_test.cpp
     rpc/schedule_test.cpp
     rpc/session_test.cpp
   LIBRARIES rdmafs_link_contract rdmafs_test_rigs rdmafs_test_world PkgConfig::uv

@@ -40,6 +40,7 @@ add_library(rdmafs_simulation OBJECT
   faults/election_faults.cpp
   faults/holder_faults.cpp
   faults/host_faults.cpp
+  faults/key_faults.cpp
   faults/network_faults.cpp
   faults/plan.cpp
   faults/restore_faults.cpp

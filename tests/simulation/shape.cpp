@@ -7,6 +7,7 @@ Shape::Shape(uint64_t seed, sim::Dice& dice)
     : copy_threads(seed % 4 == 3 ? 2 : 0), has_subvolume(seed % 3 == 0) {
   groups = dice.one_of({1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4});
   if (!has_subvolume && seed % 2 == 0) home = groups - 1;
+  has_issued_key = home != 0 && seed % 4 == 0;
   copies = dice.one_of({1, 2, 2, 3, 3});
   clients = dice.one_of({1, 2, 2, 2, 3, 4});
   is_calm = dice.one_in(6);
@@ -14,6 +15,7 @@ Shape::Shape(uint64_t seed, sim::Dice& dice)
   lease = dice.one_of({3s, 10s, 30s, 30s});
   options = fmt::format("lease-timeout={}", lease / 1s);
   options += dice.one_of({"", "", ",attribute-timeout=0"});
+  if (seed % 7 == 5) options += ",encryption=on";
   if (dice.one_in(10)) options += ",delegations=off";
   max_delegated = dice.one_of({8, 10'000, 10'000, 10'000});
   if (!dice.one_in(6)) {
@@ -34,9 +36,9 @@ Shape::Shape(uint64_t seed, sim::Dice& dice)
 
 std::string Shape::text() const {
   return fmt::format(
-      "{} groups of {}, home {}, {} clients, {} adapters and {} copy threads each, {} faults, {}",
-      groups, copies, home, clients, adapters.size(), copy_threads,
-      is_calm ? "single" : "overlapping", options);
+      "{} groups of {}, home {}{}, {} clients, {} adapters and {} copy threads each, {} faults, {}",
+      groups, copies, home, has_issued_key ? " with a key of its own" : "", clients,
+      adapters.size(), copy_threads, is_calm ? "single" : "overlapping", options);
 }
 
 }  // namespace rdmafs::simulation

@@ -22,6 +22,8 @@ struct Shape {
   size_t copy_threads = 0;
   /// Unless this is 0, the clients mount a subvolume that has this home.
   size_t home = 0;
+  /// They have a key for that subvolume alone.
+  bool has_issued_key = false;
   /// A workload makes one.
   bool has_subvolume = false;
   /// See client::Volume::Config.

@@ -1,5 +1,6 @@
 #include "tests/simulation/world.h"
 
+#include "tools/admin/keys/issued_keys.h"
 #include "tools/admin/subvolume_edits.h"
 #include "tools/admin/volume_edits.h"
 
@@ -27,6 +28,7 @@ Machine& World::add_machine(std::string name) {
   network.add(machines_.emplace_back(fabric, history, std::move(name), address, time.random(),
                                      shape.adapters));
   machines_.back().copy_threads = shape.copy_threads;
+  machines_.back().key_file = machines_.front().key_file;
   return machines_.back();
 }
 
@@ -56,20 +58,29 @@ Task<Result<>> World::set_up() {
   for (size_t n = 0; n < shape.groups * shape.copies; ++n)
     plan.bricks.push_back({enrol(add_brick_host(), n / shape.copies).host.machine.address});
   co_await sleep(1ms);
+  Key client_key = admin.machine.key_file;
   const OperatorHost::Command create = [&](tools::Admin& tool) {
     auto created = tools::create_volume(tool, plan);
     if (!created || shape.home == 0) return created;
     const auto made = tools::create_subvolume(tool, mounted_address(), {}, shape.home);
     if (made) auditor.set_top(made->root);
-    return without_value(made);
+    if (!made || !shape.has_issued_key) return without_value(made);
+    const auto save = [&](const Key& issued) {
+      client_key = issued;
+      return Result<>();
+    };
+    return without_value(tools::issue_key(tool, mounted_address(), {.name = "home"}, save));
   };
   const std::string words = "volume create";
   auto created = co_await admin.command(words, create);
   const auto locate = [this] {
     return client::Volume::Config{mounted_address(), {}, shape.max_delegated};
   };
-  while (clients.size() < shape.clients)
-    clients.emplace_back(add_machine(fmt::format("client{}", clients.size() + 1)), network, locate);
+  while (clients.size() < shape.clients) {
+    Machine& machine = add_machine(fmt::format("client{}", clients.size() + 1));
+    machine.key_file = client_key;
+    clients.emplace_back(machine, network, locate);
+  }
   co_return created;
 }
 
@@ -132,6 +143,24 @@ Task<bool> World::until(std::function<bool()> done, Duration limit) {
   const TimePoint deadline = time.now() + limit;
   while (!done() && time.now() < deadline) co_await sleep(50ms);
   co_return done();
+}
+
+Task<> World::insist(std::string words, OperatorHost::Command command) {
+  while (!excuses.promises_are_void()) {
+    const auto done = co_await admin.command(words, command);
+    if (done) co_return;
+    co_await sleep(3s);
+  }
+}
+
+void World::distribute(const Key& key) {
+  for (Machine& machine : machines_) machine.key_file = key;
+}
+
+std::vector<std::string> World::brick_addresses() const {
+  std::vector<std::string> addresses;
+  for (const Member& member : members) addresses.push_back(member.host.machine.address);
+  return addresses;
 }
 
 Task<> World::promote(Member& member) {

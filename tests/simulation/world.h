@@ -36,6 +36,11 @@ class World : Immovable {
   Task<bool> until(std::function<bool()> done, Duration limit);
   /// Returns the next winner as soon as etcd has it, or null if there is none within `limit`.
   Task<Member*> await_election(size_t group_index, Duration limit);
+  /// Runs the command again until it works, as it must in the end.
+  Task<> insist(std::string words, OperatorHost::Command command);
+  /// Puts the key in every machine's key file.
+  void distribute(const Key& key);
+  [[nodiscard]] std::vector<std::string> brick_addresses() const;
   /// Runs `volume promote --force` on it, which may fail.
   Task<> promote(Member& member);
 

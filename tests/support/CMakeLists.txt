@@ -13,6 +13,6 @@ target_precompile_headers(rdmafs_test_main PRIVATE
 
 # For tests that run the programs themselves.
 add_library(rdmafs_cluster STATIC
-  cluster.cpp etcd.cpp files.cpp injection.cpp loop_disk.cpp process.cpp sandbox.cpp)
+  capture.cpp cluster.cpp etcd.cpp files.cpp injection.cpp loop_disk.cpp process.cpp sandbox.cpp)
 target_link_libraries(rdmafs_cluster PRIVATE rdmafs_test_main)
 target_precompile_headers(rdmafs_cluster REUSE_FROM rdmafs_test_main)

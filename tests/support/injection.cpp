@@ -13,7 +13,8 @@ std::string strace_command(pid_t target, const std::string& calls, const std::st
                            const std::vector<std::string>& paths, const std::string& log) {
   std::string command = fmt::format("exec strace -f -p {} -o {} -e trace={}", target, log, calls);
   if (!effect.empty()) command += fmt::format(" -e inject={}:{}", calls, effect);
-  for (const std::string& path : paths) command += fmt::format(" -P $PWD/{}", path);
+  for (const std::string& path : paths)
+    command += path.starts_with("*/") ? " -P " + path.substr(2) : " -P $PWD/" + path;
   return fmt::format(": >{}; {}", log, command);
 }
 

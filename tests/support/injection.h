@@ -10,7 +10,7 @@ namespace rdmafs::test {
 class Injection : Immovable {
  public:
   /// `effect` is in strace's words, such as error=EIO or delay_enter=8s; with none, the calls are
-  /// only counted. With `paths`, only calls on those files are.
+  /// only counted. With `paths`, only calls on those files are; */NAME is that name in any folder.
   Injection(const Process& target, const std::string& calls, const std::string& effect,
             const std::vector<std::string>& paths = {});
   ~Injection();

@@ -3,12 +3,15 @@ rdmafs_test(volume_test LABEL volume TIMEOUT 3600
     client_test.cpp
     disk_error_test.cpp
     disk_test.cpp
+    encryption_test.cpp
     failover_test.cpp
     heal_test.cpp
     home_test.cpp
+    key_test.cpp
     manage_test.cpp
     repair_test.cpp
     restore_test.cpp
+    rotation_test.cpp
     space_test.cpp
     stripe_test.cpp
     subvolume_test.cpp

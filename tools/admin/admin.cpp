@@ -12,6 +12,7 @@ constexpr Duration kAnswerLimit = 3s;
 constexpr Duration kErrandLimit = 20s;
 /// Time for a failover.
 constexpr Duration kPrimaryLimit = 8s;
+constexpr Duration kRestartLimit = 30s;
 
 Failure no_answer(const fs::Member& brick) {
   return fail(ETIMEDOUT, "the brick at {} does not answer; check its host, its disk and its log",
@@ -88,6 +89,15 @@ std::string Survey::trouble(fs::GroupIndex group) const {
   return why;
 }
 
+std::vector<std::string> Survey::uninformed() const {
+  std::vector<std::string> names;
+  for (const Brick& brick : bricks) {
+    if (!brick.report || brick.report->greeting.news.definition_version < definition.version)
+      names.push_back(brick.name());
+  }
+  return names;
+}
+
 Result<const Survey::Brick*> Survey::find(const Address& address) const {
   for (const Brick& brick : bricks) {
     if (brick.member.address == address || definition.find(brick.member.id)->address == address)
@@ -104,15 +114,15 @@ Result<std::unique_ptr<Admin>> Admin::open(const std::vector<fs::Setting>& setti
   auto key = Key::load(options.key_file);
   if (!key) return propagate(key);
   auto console = open_terminal();
-  auto admin = std::make_unique<Admin>(*console, std::move(*key), options);
+  auto admin = std::make_unique<Admin>(*console, *key, options);
   admin->own_console_ = std::move(console);
   return admin;
 }
 
-Admin::Admin(Console& console, Key key, fs::Options options)
+Admin::Admin(Console& console, const Key& key, fs::Options options)
     : console_(console),
       loop_(console.loop()),
-      network_{console.tcp(), std::move(key)},
+      network_{.tcp = console.tcp(), .keys = key, .requires_encryption = options.encryption},
       options_(std::move(options)) {}
 
 Task<Result<Packed>> Admin::call_once(fs::Member brick, PackedRequest request, fs::Term term) {
@@ -210,9 +220,7 @@ Result<> Admin::offer(const fs::Member& brick, const fs::Definition& definition)
   return without_value(ask<fs::Adopt>(brick, {{}, Buffer::copy_of(encode(definition))}));
 }
 
-Result<Survey> Admin::redefine(
-    const fs::VolumeAddress& volume,
-    const std::function<Result<>(const Survey&, fs::Definition&)>& change) {
+Result<Survey> Admin::redefine(const fs::VolumeAddress& volume, const Change& change) {
   constexpr int kAttempts = 20;
   for (int attempt = 1;; ++attempt) {
     auto seen = survey(volume);
@@ -255,6 +263,29 @@ Result<Survey> Admin::redefine(
 
     auto after = survey(volume);
     return after ? spread(std::move(*after)) : after;
+  }
+}
+
+Result<Survey> Admin::redefine_patiently(const fs::VolumeAddress& volume, const Change& change) {
+  // A volume that is out of reach from the start is most likely mistyped.
+  Result<Survey> after = survey(volume);
+  if (!after) return after;
+  const auto stored = retry(kRestartLimit, [&] {
+    after = redefine(volume, change);
+    return without_value(after);
+  });
+  return stored ? after : propagate(stored);
+}
+
+Result<> Admin::retry(Duration limit, const std::function<Result<>()>& step) {
+  constexpr std::array kAway{ECONNREFUSED, ECONNRESET, EPIPE,     EHOSTDOWN,
+                             EHOSTUNREACH, ETIMEDOUT,  ESHUTDOWN, EAGAIN};
+  for (const TimePoint deadline = loop_.now() + limit;;) {
+    auto done = step();
+    const bool is_away = done.is(fs::kNotServing) || std::ranges::count(kAway, done.code()) != 0;
+    if (!is_away || loop_.now() >= deadline) return done;
+    console_.show_progress([&] { return "waiting: " + done.error().text(); });
+    console_.run_to_end(sleep_for(loop_, 200ms));
   }
 }
 

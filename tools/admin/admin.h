@@ -35,6 +35,8 @@ struct Survey {
   [[nodiscard]] bool has_release_1(fs::GroupIndex group) const;
   /// Why a group has no primary.
   [[nodiscard]] std::string trouble(fs::GroupIndex group) const;
+  /// The bricks that do not answer, or have an earlier definition.
+  [[nodiscard]] std::vector<std::string> uninformed() const;
   /// By the address that the volume has for it.
   [[nodiscard]] Result<const Brick*> find(const Address& address) const;
 };
@@ -44,12 +46,15 @@ class Admin : Immovable {
  public:
   /// On the terminal.
   static Result<std::unique_ptr<Admin>> open(const std::vector<fs::Setting>& settings);
-  Admin(Console& console, Key key, fs::Options options);
+  Admin(Console& console, const Key& key, fs::Options options);
 
   Console& console() { return console_; }
   Loop& loop() { return loop_; }
   [[nodiscard]] const fs::Network& network() const { return network_; }
   [[nodiscard]] const fs::Options& options() const { return options_; }
+
+  /// Call before sending a secret.
+  void require_encryption() { network_.requires_encryption = true; }
 
   /// Asks whatever brick is there, even a blank one.
   Result<fs::Describe::Report> describe(const Address& address);
@@ -60,8 +65,13 @@ class Admin : Immovable {
 
   /// Lets `change` edit the definition, stores the result on group 0, and sends it to every brick
   /// that answers. If another command has changed the definition meanwhile, it starts again.
-  Result<Survey> redefine(const fs::VolumeAddress& volume,
-                          const std::function<Result<>(const Survey&, fs::Definition&)>& change);
+  using Change = std::function<Result<>(const Survey&, fs::Definition&)>;
+  Result<Survey> redefine(const fs::VolumeAddress& volume, const Change& change);
+  /// Likewise, and it outlasts a brick that restarts meanwhile. `change` must recognise its own
+  /// effect.
+  Result<Survey> redefine_patiently(const fs::VolumeAddress& volume, const Change& change);
+  /// Runs `step` again for as long as it fails for want of a brick, up to `limit`.
+  Result<> retry(Duration limit, const std::function<Result<>()>& step);
   Result<> offer(const fs::Member& brick, const fs::Definition& definition);
 
   template <class Rpc>
@@ -80,7 +90,7 @@ class Admin : Immovable {
   std::unique_ptr<Console> own_console_;
   Console& console_;
   Loop& loop_;
-  const fs::Network network_;
+  fs::Network network_;
   const fs::Options options_;
 };
 

@@ -118,8 +118,8 @@ Result<Json> bench_brick(Admin& admin, const Survey::Brick& brick, const fs::Opt
   Console& console = admin.console();
   Loop& loop = console.loop();
   std::optional<rdma::Transport> rdma;
-  ClientSession session(loop, admin.network().tcp, brick.member.address, admin.network().key,
-                        {random_token()});
+  ClientSession session(loop, admin.network().tcp, brick.member.address, admin.network().keys,
+                        {random_token()}, {.must_encrypt = [&] { return options.encryption; }});
   if (auto opened = console.run(session.open()); !opened) return propagate(opened);
 
   Json links = Json::array();

@@ -17,11 +17,11 @@ std::string cell_of(const std::string& text) { return text.empty() ? "?" : text;
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 void print_clients_table(const ClientList& list) {
-  Table table{{"ID", "HOST", "ADDRESS", "VERSION", "LINK", "REQUESTS/S", "READ/S", "WRITTEN/S",
-               "OPEN", "LOCKS"}};
+  Table table{{"ID", "HOST", "ADDRESS", "VERSION", "KEY", "LINK", "REQUESTS/S", "READ/S",
+               "WRITTEN/S", "OPEN", "LOCKS"}};
   for (const ClientReport& one : list.clients) {
     table.push_back({fs::short_name(one.id), cell_of(one.session.host), cell_of(one.address),
-                     cell_of(one.session.version), transport_of(one),
+                     cell_of(one.session.version), one.key_text(), transport_of(one),
                      std::to_string(one.rates.requests), amount_text(one.rates.read_bytes),
                      amount_text(one.rates.written_bytes), std::to_string(one.open_files),
                      std::to_string(one.locks)});
@@ -37,7 +37,8 @@ void print_clients_json(const ClientList& list) {
                        {"address", text_or_null(one.address)},
                        {"host", text_or_null(one.session.host)},
                        {"version", text_or_null(one.session.version)},
-                       {"key", nullptr},
+                       {"key", text_or_null(one.key_name)},
+                       {"encrypted", one.session.is_encrypted},
                        {"transport", transport_of(one)},
                        {"requests", one.session.requests},
                        {"read_bytes", one.session.read_bytes},
@@ -70,12 +71,12 @@ int evict_command(Words words) {
   std::string name;
   Arguments arguments("rdmafs volume evict",
                       "Frees a client's locks, and makes its writes to those files fail until it "
-                      "opens them again. It may connect anew.");
+                      "opens them again. It may connect anew, if its key is still valid.");
   arguments.require_volume();
   arguments.require("CLIENT", name, "An id, host or address from `rdmafs volume clients`");
   return administer(arguments, std::move(words), no_check, [&](Admin& admin) {
     const auto evicted = evict_client(admin, arguments.volume(), name);
-    if (evicted) fmt::print("Evicted {}.\n", fs::short_name(evicted->id));
+    if (evicted) fmt::print("Evicted {}.\n", fs::short_name(*evicted));
     return without_value(evicted);
   });
 }

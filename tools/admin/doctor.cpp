@@ -6,6 +6,7 @@
 #include "fs/protocol/greeting.h"
 #include "fs/system/setup.h"
 #include "net/base/small_file.h"
+#include "net/link/sealed_link.h"
 #include "net/link/tcp.h"
 #include "net/rpc/handshake.h"
 #include "net/rpc/notices.h"
@@ -74,8 +75,10 @@ class BrickChecks {
     TcpDialer dialer(loop_);
     auto tcp = co_await dialer.dial(volume_.brick, no_ticket, kStepLimit);
     if (!note("tcp", tcp, "connected")) co_return findings_;
-    const auto options = co_await join(**tcp);
-    if (!note("key", options, "proved both ways, for the volume " + volume_.name))
+    const auto options = co_await join(*tcp);
+    if (!note("key", options,
+              "proved both ways, for the volume " + volume_.name +
+                  ((*tcp)->is_encrypted() ? ", encrypted" : "")))
       co_return findings_;
 
     if (options->transport == fs::Transport::kRdma) {
@@ -100,11 +103,12 @@ class BrickChecks {
   }
 
   /// The options that a mount would have.
-  Task<Result<fs::Options>> join(Link& tcp) {
-    const auto key = Key::load(fs::resolve_options({}, settings_).key_file);
+  Task<Result<fs::Options>> join(LinkPtr& tcp) {
+    const fs::Options own = fs::resolve_options({}, settings_);
+    const auto key = Key::load(own.key_file);
     if (!key) co_return propagate(key);
     const Join request{random_token(), volume_.name};
-    const auto welcome = co_await shake_hands(loop_, tcp, *key, request);
+    const auto welcome = co_await shake_hands(loop_, tcp, *key, request, own.encryption);
     if (!welcome) co_return propagate(welcome);
     const auto greeting = decode<fs::Greeting>(welcome->greeting);
     if (!greeting) co_return propagate(greeting);
@@ -137,16 +141,17 @@ class BrickChecks {
     for (const Address& address : addresses) {
       const auto fresh = co_await ask_for_offer(tcp);  // A ticket is good for one connection.
       const Token ticket = fresh ? fresh->ticket : offer->ticket;
-      const bool works = co_await examine_address(transport, address, ticket);
+      const bool works = co_await examine_address(tcp, transport, address, ticket);
       any_works |= works;
     }
     if (any_works) excuse(findings_);
     co_await transport.drain();
   }
 
-  Task<bool> examine_address(Dialer& dialer, Address address, Token ticket) {
+  Task<bool> examine_address(const Link& tcp, Dialer& dialer, Address address, Token ticket) {
     const TimePoint begun = loop_.now();
-    const auto link = co_await dialer.dial(address, ticket, kStepLimit);
+    auto link = co_await dialer.dial(address, ticket, kStepLimit);
+    if (link) *link = seal(loop_, std::move(*link), tcp.secret_for(ticket), LinkEnd::kDialled);
     const RdmaDetails granted = link ? *(*link)->rdma_details() : RdmaDetails();
     if (!note(
             "rdma connect", link,

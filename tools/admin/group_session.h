@@ -19,6 +19,7 @@ class GroupSession : Immovable {
 
   Console& console() { return admin_.console(); }
   [[nodiscard]] size_t group_count() const { return volume_.definition().groups.size(); }
+  [[nodiscard]] std::vector<Token> passes() const { return volume_.definition().keys.passes; }
   /// It gives the group a moment to come up. That counts from the session's start, so that several
   /// groups that are down cost it once.
   bool is_up(fs::GroupIndex group) {

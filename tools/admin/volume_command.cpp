@@ -134,6 +134,7 @@ int replace_brick_command(Words words) {
 
 int set_command(Words words) {
   fs::Setting setting;
+  bool force = false;
   Arguments arguments(
       "rdmafs volume set",
       "Sets an option for every brick and mount, at once. A mount's own -o overrides it.");
@@ -141,6 +142,7 @@ int set_command(Words words) {
   arguments.require("OPTION", setting.name,
                     "One that `rdmafs --help` lists for the volume, or etcd");
   arguments.require("VALUE", setting.value, "Its value; for etcd, URL,...");
+  arguments.flag("--force", force, "Turn encryption on, though it shuts out clients of release 1");
   const auto is_etcd = [&] { return fs::folded(setting.name) == "etcd"; };
   const auto check = [&] {
     const auto parsed = is_etcd() ? setting : fs::parse_volume_setting(setting.name, setting.value);
@@ -148,8 +150,9 @@ int set_command(Words words) {
     return without_value(parsed);
   };
   return administer(arguments, std::move(words), check, [&](Admin& admin) {
-    return announce(is_etcd() ? set_etcd(admin, arguments.volume(), split_urls(setting.value))
-                              : set_option(admin, arguments.volume(), setting.name, setting.value),
+    return announce(is_etcd()
+                        ? set_etcd(admin, arguments.volume(), split_urls(setting.value))
+                        : set_option(admin, arguments.volume(), setting.name, setting.value, force),
                     fmt::format("{} is {}.", setting.name, setting.value));
   });
 }

@@ -1,4 +1,6 @@
 #include "tools/admin/volume_edits.h"
+#include "tools/admin/client_list.h"
+#include "tools/admin/keys/issued_keys.h"
 
 #include <algorithm>
 
@@ -139,6 +141,10 @@ Result<> check_replaceable(const Survey& survey, const Survey::Brick& old, bool 
               old.name());
 }
 
+bool is_encrypted(const Definition& definition) {
+  return fs::resolve_options(definition.settings, {}).encryption;
+}
+
 }  // namespace
 
 Result<> create_volume(Admin& admin, const VolumePlan& plan) {
@@ -247,14 +253,17 @@ Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Addr
 }
 
 Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::string& name,
-                    const std::optional<std::string>& value) {
+                    const std::optional<std::string>& value, bool force) {
   return without_value(
       admin.redefine(volume, [&](const Survey& /*survey*/, Definition& definition) {
+        const bool was_encrypted = is_encrypted(definition);
         std::erase_if(definition.settings,
                       [&](const fs::Setting& setting) { return setting.name == name; });
         if (value) definition.settings.push_back({name, *value});
         std::ranges::sort(definition.settings, {}, &fs::Setting::name);
-        return Result<>();
+        if (was_encrypted || !is_encrypted(definition)) return Result<>();
+        const auto able = check_has_level_2(definition, "encryption");
+        return able && !force ? check_no_release_1(admin, volume, "encryption") : able;
       }));
 }
 

@@ -22,9 +22,10 @@ Result<> add_bricks(Admin& admin, const fs::VolumeAddress& volume, const VolumeP
 /// `force` accepts the loss of a brick that has no mirror.
 Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
                        const Address& fresh, bool force);
-/// With no value, the option goes back to its default.
+/// With no value, the option goes back to its default. `force` accepts that encryption shuts out
+/// clients of release 1.
 Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::string& name,
-                    const std::optional<std::string>& value);
+                    const std::optional<std::string>& value, bool force = false);
 Result<> set_etcd(Admin& admin, const fs::VolumeAddress& volume,
                   const std::vector<std::string>& urls);
 

@@ -29,11 +29,13 @@ namespace {
 Result<Key> load_or_create_key(const std::string& path, const Log& log) {
   if (path == fs::kDefaultKeyFile && ::access(path.c_str(), F_OK) != 0 && errno == ENOENT) {
     ::mkdir(std::filesystem::path(path).parent_path().c_str(), 0755);
-    const auto made = Key::generate(path);
+    const auto made = Key::generate().save(path);
     if (!made && made.code() != EEXIST) return propagate(made);
     if (made) log.info("created the key {}; copy it to every other host of the volume", path);
   }
-  return Key::load(path);
+  auto key = Key::load(path);
+  if (!key || !key->identity().is_derived()) return key;
+  return fail(EINVAL, "{} holds an issued key, and a brick needs the volume key; copy that", path);
 }
 
 std::shared_ptr<Condition> catch_stop_signals(UvLoop& loop) {
@@ -71,6 +73,8 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
   MetricsPage page({{"volume", definition ? definition->name : ""},
                     {"group", group ? std::to_string(*group) : ""}});
   page.add_common(stats.served, stats, counters);
+  page.family("refused_connections_total", "Connections that did not get through the handshake.");
+  page.sample(static_cast<double>(stats.refused_connections));
   if (!group) return page.take();
   page.family("recall_timeouts_total", "Times that a change waited for a client that was silent.");
   page.sample(static_cast<double>(stats.recall_timeouts));
@@ -106,7 +110,7 @@ Task<> start_rdma(rdma::Listener& listener, const Log& log) {
   if (!addresses) log.warn("serving over TCP only, for now: {}", addresses.error().text());
 }
 
-Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport, Key key,
+Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport,
                      SocketAddress address) {
   // Before listening, since whoever sees the port open may stop us at once.
   const auto stop_signal = catch_stop_signals(loop);
@@ -123,7 +127,7 @@ Task<Result<>> serve(UvLoop& loop, fs::Brick& brick, rdma::Transport& transport,
                                                              : Server::tcp_only();
   };
   const Server::Config config{brick.options().lease_timeout, rdma_addresses};
-  Server server(loop, brick, std::move(key), config);
+  Server server(loop, brick, config);
   auto tcp =
       TcpListener::open(loop, address, [&server](LinkPtr link) { server.accept(std::move(link)); });
   if (!tcp) co_return propagate(tcp);
@@ -175,9 +179,10 @@ Result<> run(fs::Brick::Config config, const Address& listen) {
 
   TcpDialer tcp(loop);
   rdma::Transport transport(loop, fs::rdma_config(options));
-  const fs::Network network{tcp, *key, [&](const fs::Options& /*options*/) { return &transport; }};
+  fs::Network network{tcp, *key, [&](const fs::Options& /*options*/) { return &transport; }};
   config.reconfigured = [&](const fs::Options& now) {
     transport.reconfigure(fs::rdma_config(now));
+    network.requires_encryption = now.encryption;
   };
   ::umask(0);  // Clients send their own. The log and the key have been made by now.
   const fs::Brick::Seams seams{fs::linux_host(), network, fs::open_etcd_gateway,
@@ -185,7 +190,7 @@ Result<> run(fs::Brick::Config config, const Address& listen) {
   const auto brick = fs::Brick::open(loop, seams, std::move(config));
   if (!brick) return propagate(brick);
 
-  const Result<> served = loop.run(serve(loop, **brick, transport, *key, addresses->front()));
+  const Result<> served = loop.run(serve(loop, **brick, transport, addresses->front()));
   loop.run((*brick)->disconnect());
   loop.run(transport.drain());
   const Result<> closed = (*brick)->close();

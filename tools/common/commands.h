@@ -48,6 +48,7 @@ int fsck_command(Words words);
 int rescue_command(Words words);
 int status_command(Words words);
 int subvolume_command(Words words);
+int key_command(Words words);
 int top_command(Words words);
 int volume_command(Words words);
 

@@ -85,7 +85,8 @@ Result<> run(const MountPlan& plan) {
 
   TcpDialer tcp(loop);
   std::optional<rdma::Transport> rdma;
-  const fs::Network network{tcp, std::move(*key), fs::rdma_on_demand(loop, rdma), fs::host_name()};
+  const fs::Network network{tcp, *key, fs::rdma_on_demand(loop, rdma), fs::host_name(),
+                            own.encryption};
   std::optional<client::Volume> volume;
   Result<> served;
   for (const TimePoint begun = loop.now();; early.clear()) {

@@ -43,6 +43,7 @@ Json describe_link(const client::Volume::BrickStatus& status, size_t longest_rea
             {"serving", status.serving},
             {"version", status.version.empty() ? Json() : Json(status.version.substr(0, 32))},
             {"transport", kLinks.at(static_cast<size_t>(brick.link))},
+            {"encrypted", brick.is_encrypted},
             {"fallback_reason",
              brick.reason.empty() ? Json() : Json(brick.reason.substr(0, longest_reason))},
             {"failovers", brick.failovers},

@@ -90,6 +90,7 @@ void print(const Json& mount) {
                  number(rdma["cq_granted"]), number(rdma["cq_requested"]), number(rdma["credits"]),
                  number(rdma["pinned_bytes"]) >> 10);
     }
+    if (brick.value("encrypted", false)) fmt::print(", encrypted");
     if (brick["failovers"] != 0) fmt::print(", {} failovers", number(brick["failovers"]));
     if (brick["open_requests"] != 0)
       fmt::print(", {} requests open", number(brick["open_requests"]));

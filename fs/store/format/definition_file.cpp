@@ -30,6 +30,7 @@ struct TomlKey {
 
 const char* type_text(toml::node_type type) {
   if (type == toml::node_type::string) return "text in quotes";
+  if (type == toml::node_type::boolean) return "true or false";
   return type == toml::node_type::array ? "a list" : "a whole number";
 }
 
@@ -83,6 +84,67 @@ Result<Group> parse_group(TomlNode node) {
   return group;
 }
 
+Result<Token> token_at(TomlNode node) {
+  if (const auto token = token_from_hex(text_at(node))) return *token;
+  return fail(EINVAL, "a key lacks a proper id; restore the file from another brick or a backup");
+}
+
+Result<IssuedKey> parse_issued_key(TomlNode node) {
+  const auto spelled = check_keys(node, {{"id"},
+                                         {"volume-key"},
+                                         {"name"},
+                                         {"subvolume", toml::node_type::integer},
+                                         {"read-only", toml::node_type::boolean},
+                                         {"expires", toml::node_type::integer}});
+  const auto id = spelled ? token_at(node["id"]) : propagate(spelled);
+  const auto volume_key = id ? token_at(node["volume-key"]) : id;
+  if (!volume_key) return propagate(volume_key);
+  return IssuedKey{*id,
+                   *volume_key,
+                   text_at(node["name"]),
+                   static_cast<FileId>(node["subvolume"].value_or(int64_t{0})),
+                   node["read-only"].value_or(false),
+                   node["expires"].value<int64_t>()};
+}
+
+Result<KeyTable> parse_key_table(TomlNode top) {
+  KeyTable table;
+  if (top["volume-key"]) {
+    const auto volume_key = token_at(top["volume-key"]);
+    if (!volume_key) return propagate(volume_key);
+    table.volume_key = *volume_key;
+  }
+  for (const TomlNode node : items_at(top["issued-keys"])) {
+    auto key = parse_issued_key(node);
+    if (!key) return propagate(key);
+    table.issued.push_back(std::move(*key));
+  }
+  for (const TomlNode node : items_at(top["passes"])) {
+    const auto client = token_at(node);
+    if (!client) return propagate(client);
+    table.passes.push_back(*client);
+  }
+  return table;
+}
+
+void add_key_table(const KeyTable& table, toml::table& top) {
+  toml::array issued;
+  for (const IssuedKey& key : table.issued) {
+    toml::table entry{{"id", to_hex(key.id)},
+                      {"volume-key", to_hex(key.volume_key)},
+                      {"name", key.name},
+                      {"read-only", key.is_read_only}};
+    if (key.scope != FileId::kNone) entry.insert("subvolume", static_cast<int64_t>(key.scope));
+    if (key.expires) entry.insert("expires", *key.expires);
+    issued.push_back(std::move(entry));
+  }
+  toml::array passes;
+  for (const Token& client : table.passes) passes.push_back(to_hex(client));
+  if (table.volume_key) top.insert("volume-key", to_hex(*table.volume_key));
+  if (!issued.empty()) top.insert("issued-keys", issued);
+  if (!passes.empty()) top.insert("passes", passes);
+}
+
 }  // namespace
 
 Result<Token> parse_identity(std::string_view toml) {
@@ -117,7 +179,10 @@ Result<Definition> parse_definition(std::string_view toml) {
                                         {"level", toml::node_type::integer},
                                         {"etcd", toml::node_type::array},
                                         {"options", toml::node_type::array},
-                                        {"groups", toml::node_type::array}});
+                                        {"groups", toml::node_type::array},
+                                        {"volume-key"},
+                                        {"issued-keys", toml::node_type::array},
+                                        {"passes", toml::node_type::array}});
   if (!spelled) return propagate(spelled);
   const auto id = token_from_hex(text_at(top["id"]));
   if (!id) return fail(EINVAL, "it lacks a proper id; restore it from another brick or a backup");
@@ -133,6 +198,9 @@ Result<Definition> parse_definition(std::string_view toml) {
     definition.settings.push_back({text_at(option["name"]), text_at(option["value"])});
   }
   for (const TomlNode url : items_at(top["etcd"])) definition.etcd.push_back(text_at(url));
+  auto keys = parse_key_table(top);
+  if (!keys) return propagate(keys);
+  definition.keys = std::move(*keys);
   if (auto sound = definition.check(); !sound) return propagate(sound);
   return definition;
 }
@@ -163,6 +231,7 @@ std::string definition_text(const Definition& definition) {
                   {"groups", groups}};
   // Release 1 refuses a key that it does not know.
   if (definition.level > 1) top.insert("level", int64_t{definition.level});
+  add_key_table(definition.keys, top);
   std::ostringstream text;
   text << top << '\n';
   return text.str();

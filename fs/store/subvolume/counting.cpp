@@ -20,6 +20,21 @@ Result<Subvolumes::Inside> Subvolumes::around_entries(const File& directory) {
   return label && !*label && accounts_.has_walks() ? search_upwards(directory) : label;
 }
 
+Result<Subvolumes::Inside> Subvolumes::around(const File& file) {
+  return file->is_directory() ? around_entries(file) : label_of(*file.local);
+}
+
+Result<FindSubvolume::Reply> Subvolumes::handle(const FindSubvolume::Request& request) {
+  const auto likely = accounts_.describe(request.likely);
+  const auto file = files_.open(request.file);
+  if (file.code() == ESTALE) return FindSubvolume::Reply();
+  const auto inside = file ? around(*file) : propagate(file);
+  if (!inside) return propagate(inside);
+  if (*inside) return FindSubvolume::Reply{(*inside)->root};
+  if (likely && likely->counted_files && !(*file)->is_directory()) return fail(kGroupAway);
+  return FindSubvolume::Reply();
+}
+
 // For a directory that a walk may have yet to label.
 Result<Subvolumes::Inside> Subvolumes::search_upwards(const File& directory) {
   auto above = directory->find(".");

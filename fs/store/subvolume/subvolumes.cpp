@@ -132,9 +132,7 @@ Result<ListSubvolumes::Reply> Subvolumes::handle(const ListSubvolumes::Request& 
 GetSpace::Reply Subvolumes::narrow(GetSpace::Reply space, FileId file) {
   const auto found = files_.open(file);
   if (!found) return space;
-  const Inside inside =
-      ((*found)->is_directory() ? around_entries(*found) : label_of(*found->local))
-          .value_or(std::nullopt);
+  const Inside inside = around(*found).value_or(std::nullopt);
   const auto account = inside ? accounts_.describe(inside->root) : std::nullopt;
   if (!account) return space;
   const Usage limit = account->limit;

@@ -43,6 +43,7 @@ class Subvolumes : Immovable {
 
   Result<SetSubvolume::Reply> handle(const SetSubvolume::Request& request);
   Result<ListSubvolumes::Reply> handle(const ListSubvolumes::Request& request);
+  Result<FindSubvolume::Reply> handle(const FindSubvolume::Request& request);
   /// The space as `df` is to show it for this file.
   GetSpace::Reply narrow(GetSpace::Reply space, FileId file);
 
@@ -82,6 +83,8 @@ class Subvolumes : Immovable {
   Result<Inside> label_of(const LocalFile& file);
   /// The subvolume that the directory's entries are in.
   Result<Inside> around_entries(const File& directory);
+  /// The subvolume that the file is in, or is the root of.
+  Result<Inside> around(const File& file);
   Result<Inside> search_upwards(const File& directory);
   /// What the file counts for now.
   Usage usage_now(FileId id, const struct stat& status);

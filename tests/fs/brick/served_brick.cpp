@@ -10,7 +10,7 @@ void ServedBrick::SetUp() {
   must(mkdir("brick", 0755));
   umask(0);
   loop_.emplace();
-  network_.emplace(fs::Network{tcp_.emplace(*loop_), Key("unused")});
+  network_.emplace(fs::Network{tcp_.emplace(*loop_), Key(kServedKey)});
   restart();
 }
 

@@ -9,6 +9,7 @@ namespace rdmafs::test {
 
 using fs::FileId;
 constexpr FileId kRoot = FileId::kRoot;
+constexpr const char* kServedKey = "the key of the served brick";
 
 /// A client that has the key, and sends whatever it likes.
 class FakePeer final : public Peer {
@@ -17,11 +18,14 @@ class FakePeer final : public Peer {
   [[nodiscard]] const Address& address() const override { return address_; }
   [[nodiscard]] uint32_t level() const override { return its_level; }
   [[nodiscard]] const SessionReport& report() const override { return report_; }
+  [[nodiscard]] const KeyIdentity& key() const override { return its_key; }
+  void disconnect() override {}
   void evict(Duration /*quiet*/) override {}
   void notify(Frame /*notice*/) override {}
   Buffer allocate(uint16_t /*slot*/, size_t size) override { return Buffer::allocate(size); }
 
   uint32_t its_level = fs::kNewestLevel;
+  KeyIdentity its_key = Key(kServedKey).identity();
 
  private:
   Token id_ = random_token();

@@ -27,7 +27,8 @@ TEST_P(LinkContract, CarriesPayloadsOfEveryMagnitude) {
 
 TEST_P(LinkContract, CarriesTheLargestFrames) {
   for (const size_t size : {size_t{1}, kMaxPayloadBytes / 2 + 1, kMaxPayloadBytes - 1}) {
-    EXPECT_THAT(rig_->exchange(size, kMaxPayloadBytes - size, kMaxHeadBytes), Succeeds()) << size;
+    EXPECT_THAT(rig_->exchange(size, kMaxPayloadBytes - size, rig_->largest_head), Succeeds())
+        << size;
   }
 }
 

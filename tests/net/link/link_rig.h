@@ -38,6 +38,9 @@ class LinkRig : Immovable {
   /// Runs `rounds` exchanges on every slot at once. `size` draws their sizes.
   Result<> exchange_on_all_slots(int rounds, const std::function<size_t()>& size);
 
+  /// A sealed link needs some of a head for itself.
+  size_t largest_head = kMaxHeadBytes;
+
   // A subclass resets both before its own members go.
   LinkPtr client;
   LinkPtr server;

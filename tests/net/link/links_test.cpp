@@ -1,3 +1,5 @@
+#include "net/link/frame_cipher.h"
+#include "net/link/sealed_link.h"
 #include "net/link/tcp.h"
 #include "tests/net/link/sim_rig.h"
 #include "tests/sim/memory_network.h"
@@ -7,7 +9,7 @@
 namespace rdmafs::test {
 namespace {
 
-class TcpRig final : public LinkRig {
+class TcpRig : public LinkRig {
  public:
   ~TcpRig() override {
     client.reset();
@@ -65,9 +67,23 @@ class MemoryRig final : public LinkRig {
   sim::MemoryNetwork network_{loop_};
 };
 
+template <class Rig>
+struct Sealed final : Rig {
+  Result<> connect() override {
+    if (auto connected = Rig::connect(); !connected) return connected;
+    Loop& under = this->driver().loop();
+    this->client = seal(under, std::move(this->client), Secret{1}, LinkEnd::kDialled);
+    this->server = seal(under, std::move(this->server), Secret{1}, LinkEnd::kAccepted);
+    this->largest_head -= kTagBytes;
+    return {};
+  }
+};
+
 INSTANTIATE_TEST_SUITE_P(
     Links, LinkContract,
     testing::Values(LinkKind{"Tcp", [] { return std::make_unique<TcpRig>(); }},
+                    LinkKind{"SealedTcp", [] { return std::make_unique<Sealed<TcpRig>>(); }},
+                    LinkKind{"SealedRoce", [] { return std::make_unique<Sealed<SimRig>>(); }},
                     LinkKind{"Memory", [] { return std::make_unique<MemoryRig>(); }},
                     LinkKind{"SimulatedRoce", [] { return std::make_unique<SimRig>(); }},
                     LinkKind{"SimulatedIwarpWithSmallestPools",

@@ -39,7 +39,9 @@ class Schedule {
               .most_latency = one_of<Duration>(dice_, {5us, 100us, 3ms}),
               .most_send_delay = one_of<Duration>(dice_, {0us, 50us, 5ms}),
               .most_receive_delay = one_of<Duration>(dice_, {0us, 50us, 5ms}),
-              .races = dice_.below(2) == 0} {}
+              .races = dice_.below(2) == 0} {
+    world_.service.is_encrypted = seed % 4 == 2;
+  }
 
   /// Returns a digest of the run.
   uint64_t run() {

@@ -10,9 +10,9 @@ constexpr uint16_t kRead = kFirstServiceId + 1;
 
 }  // namespace
 
-Result<std::string> CountingService::greet(const Join& join) {
+Result<Service::Greeted> CountingService::greet(const Join& join, const KeyIdentity& /*key*/) {
   if (join.volume != "vol") return fail(ENOENT, "it has no such volume");
-  return "hello";
+  return Greeted{join.client, "hello"};
 }
 
 Task<Result<Packed>> CountingService::serve(Peer& peer, PackedRequest request) {
@@ -44,7 +44,7 @@ World::Client::Client(World& world, sim::Host& host, const rdma::Config& config,
 
 World::BrickProcess::BrickProcess(World& world)
     : transport(world.loop, world.brick_config_, world.brick_host),
-      server(world.loop, world.service, Key("secret"),
+      server(world.loop, world.service,
              {.rdma_addresses = [this] { return listener.addresses(); }}),
       listener(transport, *SocketAddress::from_numeric({"::"}), server) {}
 

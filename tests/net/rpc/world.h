@@ -29,7 +29,11 @@ class CountingService final : public Service {
  public:
   explicit CountingService(Loop& loop) : loop_(loop) {}
 
-  Result<std::string> greet(const Join& join) override;
+  [[nodiscard]] Result<Key> find_key(const std::optional<KeyIdentity>& /*named*/) const override {
+    return Key("secret");
+  }
+  [[nodiscard]] bool requires_encryption() const override { return is_encrypted; }
+  Result<Greeted> greet(const Join& join, const KeyIdentity& key) override;
   Task<Result<Packed>> serve(Peer& peer, PackedRequest request) override;
   [[nodiscard]] bool is_repeatable(uint16_t rpc) const override;
   Task<> depart(Peer& peer) override;
@@ -37,6 +41,7 @@ class CountingService final : public Service {
   /// How often each entry has begun to run.
   std::map<uint64_t, int> runs;
   int departures = 0;
+  bool is_encrypted = false;
 
  private:
   Loop& loop_;

@@ -10,15 +10,6 @@ namespace {
 
 using tools::Admin;
 
-/// A command that fails can be run again, and must work in the end.
-Task<> insist(World& world, std::string words, OperatorHost::Command command) {
-  while (!world.excuses.promises_are_void()) {
-    const auto done = co_await world.admin.command(words, command);
-    if (done) co_return;
-    co_await world.sleep(3s);
-  }
-}
-
 Task<> add_group(Strike& strike) {
   constexpr size_t kMostGroups = 4;
   World& world = strike.world;
@@ -33,7 +24,7 @@ Task<> add_group(Strike& strike) {
     return tools::add_bricks(admin, world.volume_address(), plan);
   };
   const std::string words = "volume add-brick";
-  co_await insist(world, words, add);
+  co_await world.insist(words, add);
 }
 
 /// The disk has died, and a blank one takes its place in the same machine.
@@ -60,7 +51,7 @@ Task<> replace_disk(Strike& strike) {
     return tools::replace_brick(admin, world.volume_address(), address, address, false);
   };
   const std::string words = "volume replace-brick " + member.host.machine.name;
-  co_await insist(world, words, replace);
+  co_await world.insist(words, replace);
 }
 
 Task<> rebuild_copy(Strike& strike) {
@@ -95,6 +86,7 @@ Task<> set_option(Strike& strike) {
   const auto setting = strike.dice.one_of<fs::Setting>(
       {{"attribute-timeout", "0.5"},
        {"compression", "off"},
+       {"encryption", "on"},
        {"transport", "tcp"},
        {"transport", world.shape.adapters.empty() ? "tcp" : "rdma"}});
   const OperatorHost::Command set = [&](Admin& admin) {

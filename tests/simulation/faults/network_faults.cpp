@@ -112,7 +112,7 @@ Task<> mount_with_wrong_key(Strike& strike) {
   World& world = strike.world;
   Machine& machine = strike.any_client().machine;
   strike.note("{} mounts with a wrong key", machine.name);
-  Program program(world.network, machine, "guess");
+  Program program(world.network, machine, Key("guess"));
   client::Volume volume(program.loop, program.network, {world.volume_address()});
   Scope mounting(program.loop);
   mounting.spawn([](World& where, client::Volume& mount) -> Task<> {

@@ -51,7 +51,7 @@ const std::vector<FaultKind>& fault_kinds() {
   static const std::vector<FaultKind> kAll = [] {
     std::vector<FaultKind> all;
     for (const auto kinds : {host_faults(), network_faults(), election_faults(), disk_faults(),
-                             restore_faults(), admin_faults(), holder_faults()})
+                             restore_faults(), admin_faults(), holder_faults(), key_faults()})
       all.insert(all.end(), kinds.begin(), kinds.end());
     return all;
   }();

@@ -128,6 +128,7 @@ std::span<const FaultKind> disk_faults();
 std::span<const FaultKind> election_faults();
 std::span<const FaultKind> holder_faults();
 std::span<const FaultKind> host_faults();
+std::span<const FaultKind> key_faults();
 std::span<const FaultKind> network_faults();
 std::span<const FaultKind> restore_faults();
 

@@ -48,8 +48,7 @@ class BrickHost::Run final : public fs::Host {
       const bool is_wanted = brick->options().transport == fs::Transport::kRdma;
       return is_wanted ? listener_->addresses() : Server::tcp_only();
     };
-    server_.emplace(loop(), *brick, program_.network.key,
-                    Server::Config{brick->options().lease_timeout, rdma_addresses});
+    server_.emplace(loop(), *brick, Server::Config{brick->options().lease_timeout, rdma_addresses});
     program_.tcp.listen([this](LinkPtr link) { server_->accept(std::move(link)); });
     listener_.emplace(program_.rdma, *SocketAddress::from_numeric({"::"}), *server_);
     return {};

@@ -40,6 +40,10 @@ void ClientHost::remember(const client::InodeRef& inode) {
   mount_->remembered[inode->id()] = inode;
 }
 
+void ClientHost::reread_key_file() {
+  if (mount_) mount_->program.network.keys.set_next(machine.key_file);
+}
+
 void ClientHost::kill() {
   if (mount_) mount_->program.loop.kill();
   mount_.reset();

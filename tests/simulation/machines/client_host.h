@@ -19,6 +19,8 @@ class ClientHost : Immovable {
   /// killed before it had finished.
   Task<bool> run(Activity activity);
   void kill();
+  /// Has the mount try the key in the file, if its own is refused.
+  void reread_key_file();
   /// Kills it for good.
   void shut_down() {
     mounting_.cancel();

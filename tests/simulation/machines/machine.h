@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "net/rpc/key.h"
 #include "tests/sim/dice.h"
 #include "tests/sim/fabric.h"
 #include "tests/simulation/history.h"
@@ -78,6 +79,8 @@ class Machine : Immovable {
   sim::Dice dice;
   sim::Host verbs;
   size_t copy_threads = 0;
+  /// What its programs read when they start.
+  Key key_file{"the first volume key"};
   Duration wall_offset = std::chrono::years(50);
   /// While this is above 0, its programs get no processor time, as after SIGSTOP.
   int pauses = 0;

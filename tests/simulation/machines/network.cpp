@@ -19,6 +19,8 @@ struct Network::Connection {
     std::vector<std::optional<Frame>> inbound;
   };
   std::array<Side, 2> sides;
+  /// Its heads can then not be read.
+  bool is_encrypted = false;
 };
 
 class Network::End final : public Link, public ListNode {
@@ -39,9 +41,12 @@ class Network::End final : public Link, public ListNode {
     frame.payload = Buffer::copy_of(frame.payload.view());
     if (!frame.payload.empty() && network_.dice_.percent(network_.damage_percent))
       frame.payload.data()[network_.dice_.below(frame.payload.size())] ^= 1;
-    uint16_t rpc = 0;
-    if (frame.kind == FrameKind::kRequest && Decoder(frame.head).get(rpc))
-      network_.note_request(rpc, {&process_.machine(), other().machine});
+    RequestHeader header;
+    if (frame.kind == FrameKind::kRequest && !connection_->is_encrypted &&
+        Decoder(frame.head).get(header)) {
+      connection_->is_encrypted = header.rpc == ExchangeKeys::kId;
+      network_.note_request(header.rpc, {&process_.machine(), other().machine});
+    }
     transmit(std::move(frame));
   }
 

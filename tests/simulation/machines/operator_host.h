@@ -17,7 +17,7 @@ class OperatorHost final : public tools::Console {
   Task<Result<>> command(std::string words, Command act) {
     machine.history.note(machine.name, "rdmafs {}", words);
     const std::function blocking = [this, act] {
-      tools::Admin admin(*this, program_.network.key, {});
+      tools::Admin admin(*this, machine.key_file, {});
       return act(admin);
     };
     auto outcome = co_await offload(program_.loop, JobClass::kBackground, blocking);

@@ -9,11 +9,12 @@ namespace rdmafs::simulation {
 
 /// What every simulated program has: a loop, and both ways to other machines.
 struct Program : Immovable {
-  Program(Network& wires, Machine& machine, const char* key = "secret")
+  Program(Network& wires, Machine& machine) : Program(wires, machine, machine.key_file) {}
+  Program(Network& wires, Machine& machine, const Key& key)
       : loop(machine),
         tcp(wires, loop),
         rdma(loop, {}, machine.verbs),
-        network{tcp, Key(key), [this](const fs::Options& options) {
+        network{tcp, key, [this](const fs::Options& options) {
                   rdma.reconfigure(fs::rdma_config(options));
                   return &rdma;
                 }} {}

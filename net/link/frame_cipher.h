@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+
+#include "net/base/secret.h"
+#include "net/link/link.h"
+
+struct evp_cipher_ctx_st;
+
+// AES-128-GCM on frames. docs/wire-protocol.md describes the bytes.
+
+namespace rdmafs {
+
+/// What sealing adds to a frame's head. The payload keeps its size.
+constexpr size_t kTagBytes = 16;
+
+/// The key and the nonce for one frame.
+struct FrameKey {
+  Secret key{};
+  uint64_t nonce = 0;
+};
+
+/// The keys for a run of frames that arrive in the order in which they were sent. Both ends count
+/// the frames, so one that is replayed, dropped or moved meets the wrong key.
+class KeySequence {
+ public:
+  /// A fifth of what TLS 1.3 allows one AES-GCM key (RFC 8446, section 5.5).
+  static constexpr uint64_t kBytesPerKey = uint64_t{64} << 30;
+
+  explicit KeySequence(const Secret& first_key) : next_{first_key} {}
+
+  /// For the next frame, whose payload has this size.
+  FrameKey take(size_t payload_bytes);
+
+ private:
+  FrameKey next_;
+  uint64_t used_bytes_ = 0;
+};
+
+/// Encrypts and decrypts frames. It is for one thread at a time.
+class FrameCipher {
+ public:
+  FrameCipher();
+
+  /// Encrypts the head in place, and the payload into `sealed`, which has the same size.
+  void seal(const FrameKey& key, Frame& frame, const Buffer& sealed);
+  /// Decrypts in place. If it returns false, the frame must not be used.
+  [[nodiscard]] bool open(const FrameKey& key, Frame& frame);
+
+ private:
+  struct Free {
+    void operator()(evp_cipher_ctx_st* context) const;
+  };
+
+  void transform(const FrameKey& key, bool seals, Frame& frame, const Buffer& output);
+  [[nodiscard]] bool finish();
+
+  std::unique_ptr<evp_cipher_ctx_st, Free> context_;
+  std::optional<Secret> loaded_key_;
+};
+
+}  // namespace rdmafs
