@@ -17,8 +17,8 @@ std::string_view view_of(const std::array<uint8_t, N>& bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), N};
 }
 
-/// For an OpenSSL call that can fail only for lack of memory. Going on with a result of zeros, or
-/// with text that was not encrypted, would let anybody in.
+/// For a call to a crypto library that can fail only for lack of memory. Going on with a result of
+/// zeros, or with text that was not encrypted, would let anybody in.
 void insist_on(bool has_succeeded);
 
 }  // namespace rdmafs

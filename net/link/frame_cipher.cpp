@@ -1,7 +1,7 @@
 #include "net/link/frame_cipher.h"
 
 #include <endian.h>
-#include <openssl/evp.h>
+#include <gcrypt.h>
 
 #include <cstring>
 
@@ -17,11 +17,16 @@ struct Outline {
   uint32_t payload_bytes;
 };
 
-void feed(EVP_CIPHER_CTX* context, const void* input, size_t size, void* output) {
-  if (size == 0) return;
-  int written = 0;
-  insist_on(EVP_CipherUpdate(context, static_cast<uint8_t*>(output), &written,
-                             static_cast<const uint8_t*>(input), static_cast<int>(size)) == 1);
+constexpr size_t kAesKeyBytes = 16;
+
+void expect_success(gcry_error_t error) { insist_on(error == 0); }
+
+gcry_cipher_hd_t open_cipher() {
+  static const bool kIsInitialised = gcry_check_version(nullptr) != nullptr;
+  gcry_cipher_hd_t cipher = nullptr;
+  insist_on(kIsInitialised &&
+            gcry_cipher_open(&cipher, GCRY_CIPHER_AES128, GCRY_CIPHER_MODE_GCM, 0) == 0);
+  return cipher;
 }
 
 }  // namespace
@@ -36,50 +41,49 @@ FrameKey KeySequence::take(size_t payload_bytes) {
   return next_;
 }
 
-void FrameCipher::Free::operator()(EVP_CIPHER_CTX* context) const { EVP_CIPHER_CTX_free(context); }
+void FrameCipher::Close::operator()(gcry_cipher_hd_t cipher) const { gcry_cipher_close(cipher); }
 
-FrameCipher::FrameCipher() : context_(EVP_CIPHER_CTX_new()) {
-  insist_on(context_ && EVP_CipherInit_ex(context_.get(), EVP_aes_128_gcm(), nullptr, nullptr,
-                                          nullptr, 1) == 1);
-}
+FrameCipher::FrameCipher() : cipher_(open_cipher()) {}
 
-void FrameCipher::transform(const FrameKey& key, bool seals, Frame& frame, const Buffer& output) {
+void FrameCipher::begin(const FrameKey& key, const Frame& frame, size_t head_bytes) {
+  if (std::exchange(loaded_key_, key.key) != key.key)
+    expect_success(gcry_cipher_setkey(cipher_.get(), key.key.data(), kAesKeyBytes));
   std::array<uint8_t, 12> nonce{};
   const uint64_t number = htole64(key.nonce);
   std::memcpy(nonce.data(), &number, sizeof number);
-  const bool is_loaded = std::exchange(loaded_key_, key.key) == key.key;
-  insist_on(EVP_CipherInit_ex(context_.get(), nullptr, nullptr,
-                              is_loaded ? nullptr : key.key.data(), nonce.data(),
-                              seals ? 1 : 0) == 1);
+  expect_success(gcry_cipher_setiv(cipher_.get(), nonce.data(), nonce.size()));
   const Outline outline{htole16(static_cast<uint16_t>(frame.kind)), htole16(frame.slot),
-                        htole32(frame.reply_capacity), htole32(frame.head.size()),
+                        htole32(frame.reply_capacity), htole32(head_bytes),
                         htole32(frame.payload.size())};
-  feed(context_.get(), &outline, sizeof outline, nullptr);
-  feed(context_.get(), frame.head.data(), frame.head.size(), frame.head.data());
-  feed(context_.get(), frame.payload.data(), frame.payload.size(), output.data());
+  expect_success(gcry_cipher_authenticate(cipher_.get(), &outline, sizeof outline));
 }
 
-bool FrameCipher::finish() {
-  int written = 0;
-  return EVP_CipherFinal_ex(context_.get(), nullptr, &written) == 1;
-}
-
+// The payload goes first, so that it starts at a block's border.
 void FrameCipher::seal(const FrameKey& key, Frame& frame, const Buffer& sealed) {
-  transform(key, true, frame, sealed);
-  std::array<char, kTagBytes> tag{};
-  insist_on(finish() &&
-            EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes, tag.data()) == 1);
-  frame.head.append(tag.data(), tag.size());
+  gcry_cipher_hd_t cipher = cipher_.get();
+  const size_t head_bytes = frame.head.size();
+  begin(key, frame, head_bytes);
+  if (!sealed.empty()) {
+    expect_success(gcry_cipher_encrypt(cipher, sealed.data(), sealed.size(), frame.payload.data(),
+                                       frame.payload.size()));
+  }
+  frame.head.resize(head_bytes + kTagBytes);
+  expect_success(gcry_cipher_encrypt(cipher, frame.head.data(), head_bytes, nullptr, 0));
+  expect_success(gcry_cipher_gettag(cipher, &frame.head[head_bytes], kTagBytes));
 }
 
 bool FrameCipher::open(const FrameKey& key, Frame& frame) {
   if (frame.head.size() < kTagBytes) return false;
-  std::array<char, kTagBytes> tag{};
-  frame.head.copy(tag.data(), kTagBytes, frame.head.size() - kTagBytes);
-  frame.head.resize(frame.head.size() - kTagBytes);
-  transform(key, false, frame, frame.payload);
-  return EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, kTagBytes, tag.data()) == 1 &&
-         finish();
+  gcry_cipher_hd_t cipher = cipher_.get();
+  const size_t head_bytes = frame.head.size() - kTagBytes;
+  begin(key, frame, head_bytes);
+  const Buffer& payload = frame.payload;
+  if (!payload.empty())
+    expect_success(gcry_cipher_decrypt(cipher, payload.data(), payload.size(), nullptr, 0));
+  expect_success(gcry_cipher_decrypt(cipher, frame.head.data(), head_bytes, nullptr, 0));
+  const bool is_genuine = gcry_cipher_checktag(cipher, &frame.head[head_bytes], kTagBytes) == 0;
+  frame.head.resize(head_bytes);
+  return is_genuine;
 }
 
 }  // namespace rdmafs

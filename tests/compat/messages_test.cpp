@@ -411,8 +411,9 @@ TEST_F(Messages, OfLevel2ForKeys) {
   pin("derived_key", Key("volume key").derive(identity).secret());
   pin("session_id", session_id(client_id_from(kToken), rights));
   Frame frame{FrameKind::kRequest, 1, 2, "head", Buffer::copy_of("payload")};
-  FrameCipher().seal(KeySequence({1}).take(0), frame, frame.payload);
-  pin("sealed_frame", frame.head + std::string(frame.payload.view()));
+  const Buffer sealed = Buffer::allocate(frame.payload.size());
+  FrameCipher().seal(KeySequence({1}).take(0), frame, sealed);
+  pin("sealed_frame", frame.head + std::string(sealed.view()));
 }
 
 TEST_F(Messages, OfLevel2ForSubvolumes) {
