@@ -232,6 +232,19 @@ TEST_F(StripesOnDisks, APowerCutOnOneBrickFailsTheFsyncOfWhatItHad) {
   EXPECT_EQ(digest(read_file("b/1")), digest(bytes));
 }
 
+TEST_F(StripesOnDisks, APowerCutJustAfterFsyncDoesNotHideThatAnObjectIsCutShortLater) {
+  for (const size_t n : {0, 1}) add_disk(brick_name(n));
+  start({2, 1});
+  const Fd file = open_file("a/file", O_WRONLY | O_CREAT);
+  write_all(file, random_bytes(5 * kMiB));
+  const std::string object = object_of("a/file", brick(1));
+  must(fsync(file.get()));
+  for (const size_t n : {0, 1}) cut_power(brick(n));
+  must(truncate(object.c_str(), 0));
+  for (const size_t n : {0, 1}) brick(n).start();
+  EXPECT_EQ(errno_from([] { read_file("b/file"); }), EIO);
+}
+
 TEST_F(Stripes, AClientThatLostItsLockCannotReachTheObjects) {
   write_file("a/file", std::string(5 * kMiB, 'o'));
   const Fd first = open_file("a/file", O_RDWR);

@@ -37,11 +37,13 @@ Task<Result<Sync::Reply>> StripeSync::sync(Sync::Request request) {
   const auto of_objects = co_await all_of(store_.loop(), std::move(calls));
   if (auto all = first_failure(of_objects); !all) co_return propagate(all);
 
+  std::vector<GroupVerifier> verifiers;
+  for (size_t n = 0; n < objects.size(); ++n)
+    verifiers.push_back({state->layout->objects[objects[n]].group, of_objects[n]->verifier});
+  // The note comes first, so that the file's own sync covers it.
+  if (state->layout) co_await note_synced(*state->layout, verifiers);
   auto synced = co_await store_.sync(request);
-  for (size_t n = 0; synced && n < objects.size(); ++n) {
-    synced->objects.push_back({state->layout->objects[objects[n]].group, of_objects[n]->verifier});
-  }
-  if (synced && state->layout) co_await note_synced(*state->layout, synced->objects);
+  if (synced) synced->objects = std::move(verifiers);
   co_return synced;
 }
 
