@@ -20,20 +20,23 @@ Result<> Objects::create(FileId object) {
 }
 
 // The generation moves last, so that a shaping which a crash cut short is done again. An object
-// that has lost data keeps its old one, and so stays unreadable.
+// that has lost data keeps its old one, and so stays unreadable. Every refusal comes before the
+// first change, since backups do not hear of it.
 Result<> Objects::shape(const File& object, const ShapeObject::Request& request) const {
   auto label = read_object_label(*object.local);
   const auto size = label ? object->size() : Result<uint64_t>(propagate(label));
   if (!size) return propagate(size);
   if (label->generation > request.generation) return fail(kStaleLayout);
-  if (label->generation == request.generation) return {};
+  const bool is_shaped = label->generation == request.generation;
   Result<> done;
-  if (request.expected && request.most_bytes > 0) {
+  if (!is_shaped && request.expected && request.most_bytes > 0) {
     ObjectMark owed = request.expected->history.owed(superblock_.verifier());
     owed.length = std::min(owed.length, request.most_bytes);
     done = check_reaches(*object.local, *label, owed);
   }
-  if (done && *size > request.most_bytes) done = object->apply({.size = request.most_bytes});
+  if (done && request.ids) done = charge(object, *request.ids);
+  if (!done || is_shaped) return done;
+  if (*size > request.most_bytes) done = object->apply({.size = request.most_bytes});
   label->generation = request.generation;
   return done ? write_object_label(*object.local, *label) : done;
 }
@@ -70,10 +73,8 @@ Result<ShapeObject::Reply> Objects::handle(const ShapeObject::Request& request) 
   if (is_new) {
     if (auto created = create(request.file); !created) return propagate(created);
   }
-  auto shaped = contents_.change(request.file, [&](const File& object) {
-    const Result<> charged = request.ids ? charge(object, *request.ids) : Result<>();
-    return no_bytes(charged ? shape(object, request) : charged);
-  });
+  auto shaped = contents_.change(
+      request.file, [&](const File& object) { return no_bytes(shape(object, request)); });
   // Backups do not hear of a failure.
   if (is_new && is_out_of_room(shaped.code())) std::ignore = remove(request.file, false);
   return shaped;

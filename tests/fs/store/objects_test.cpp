@@ -25,6 +25,14 @@ TEST_F(Objects, TakeWritesOfTheirOwnGenerationOnly) {
   EXPECT_EQ(code<fs::RemoveObjects>({{create("file")}}), EINVAL);
 }
 
+TEST_F(Objects, KeepTheirOwnerWhenALateShapingIsRefused) {
+  const FileId object = fs::object_id(FileId{99});
+  ASSERT_EQ(code<fs::ShapeObject>({.file = object, .generation = 2, .ids = fs::QuotaIds{7, 7}}), 0);
+  EXPECT_TRUE(call<fs::ShapeObject>({.file = object, .generation = 1, .ids = fs::QuotaIds()})
+                  .is(fs::kStaleLayout));
+  EXPECT_EQ(call<fs::GetAttributes>({object}).value().uid, 7U);
+}
+
 using Commits = ClusterTest;
 
 TEST_F(Commits, AreRefusedForAnObjectThatTheLayoutHasForgotten) {
