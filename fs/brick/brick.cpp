@@ -57,6 +57,7 @@ Task<> Brick::disconnect() {
 
 Result<> Brick::close() {
   maintenance_.stop();
+  access_.stop();
   loop_.wait_for_cancelled_jobs();
   return store_->close();
 }
@@ -201,8 +202,11 @@ Result<Service::Greeted> Brick::greet(const Join& join, const KeyIdentity& key) 
   }
   Greeting shown = greeting();
   shown.rights = *rights;
-  if (shown.definition && !rights->has_volume_key) shown.definition->keys = {};
-  return Greeted{session_id(join.client, *rights), encode(shown)};
+  if (shown.definition && !rights->has_volume_key) {
+    shown.definition->keys = {};
+    for (std::string& url : shown.definition->etcd) url = without_password(url);
+  }
+  return Greeted{AccessControl::session_for(join.client, key, *rights), encode(shown)};
 }
 
 void Brick::attached(Peer& peer) {

@@ -75,8 +75,8 @@ Result<> check_key_name(std::string_view name);
 /// A client picks a secret, and takes this for its id. So only that client can ask for its pass.
 Token client_id_from(const Token& secret);
 
-/// The id by which bricks know the client. It differs for each issued key, so that the holder of
-/// one cannot take over another's session, locks or cached replies.
+/// The id by which bricks know the client. It depends on an issued key's name and rights, so that
+/// the holder of one key cannot take over the session, locks or cached replies of another's.
 Token session_id(const Token& client, const Rights& rights);
 
 }  // namespace rdmafs::fs

@@ -178,12 +178,18 @@ Task<Result<LinkPtr>> ClientSession::connect_tcp() {
   if (link.code() != EACCES) co_return link;
   if (const std::optional<Key> next = keys_.next()) {
     auto with_next = co_await dial_and_join(*next);
-    if (with_next) keys_.set_current(*next);
+    if (with_next) keys_.rotate_to(*next);
     if (with_next.code() != EACCES) co_return with_next;
   }
-  co_await keys_.reload(loop_);
-  if (keys_.current() == first) co_return link;
-  co_return co_await dial_and_join(keys_.current());
+  if (keys_.current() != first) co_return co_await dial_and_join(keys_.current());
+  const auto in_file = co_await keys_.read_file(loop_);
+  if (!in_file) co_return link;
+  auto with_file = co_await dial_and_join(*in_file);
+  if (with_file && *in_file != keys_.from_file()) {
+    keys_.take_from_file(*in_file);
+    loop_.log().info("{} has a new key, which is used from now on", in_file->path());
+  }
+  co_return with_file;
 }
 
 Task<Result<LinkPtr>> ClientSession::dial_and_join(Key key) {

@@ -4,20 +4,23 @@
 
 namespace rdmafs {
 
-void Keyring::set_current(const Key& key) const {
+void Keyring::rotate_to(const Key& key) const {
+  const Token old = current().identity().volume_key;
+  if (keys_->replaced.contains(key.identity().volume_key)) return;
+  if (old != key.identity().volume_key) keys_->replaced.insert(old);
   keys_->current = key;
-  if (keys_->next == keys_->current) keys_->next.reset();
+  if (next() == current()) keys_->next.reset();
 }
 
-Task<bool> Keyring::reload(Loop& loop) const {
-  if (original().path().empty()) co_return false;
-  const auto job = [path = original().path()] { return Key::load(path); };
+Task<std::optional<Key>> Keyring::read_file(Loop& loop) const {
+  if (from_file().path().empty()) co_return std::nullopt;
+  const auto job = [path = from_file().path()] { return Key::load(path); };
   const auto present = co_await offload(loop, JobClass::kBackground, job);
-  if (!present || *present == original()) co_return false;
-  keys_->original = *present;
-  set_current(*present);
-  loop.log().info("{} has a new key, which is used from now on", present->path());
-  co_return true;
+  if (!present || *present == from_file() ||
+      keys_->replaced.contains(present->identity().volume_key)) {
+    co_return std::nullopt;
+  }
+  co_return *present;
 }
 
 }  // namespace rdmafs

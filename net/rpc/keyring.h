@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <vector>
+#include <set>
 
 #include "net/loop/loop.h"
 #include "net/loop/task.h"
@@ -13,26 +13,31 @@ namespace rdmafs {
 /// to put in its place. Copies share their keys, so all sessions of a process move on together.
 class Keyring {
  public:
-  /// If the key came from a file, reload() reads that.
+  /// If the key came from a file, read_file() reads that.
   Keyring(const Key& key) : keys_(std::make_shared<Keys>(Keys{key, std::nullopt, key})) {}
 
   [[nodiscard]] const Key& current() const { return keys_->current; }
   [[nodiscard]] const std::optional<Key>& next() const { return keys_->next; }
-  /// As it was last read from its file.
-  [[nodiscard]] const Key& original() const { return keys_->original; }
+  /// The last key from the file that was put to use.
+  [[nodiscard]] const Key& from_file() const { return keys_->from_file; }
 
-  /// Replaces the current key for good, since whoever has stolen that could pose as a brick.
-  void set_current(const Key& key) const;
   void set_next(std::optional<Key> key) const { keys_->next = std::move(key); }
+  /// For a key that a rotation has put in force. The one before it is never used again, since
+  /// whoever has stolen that could pose as a brick.
+  void rotate_to(const Key& key) const;
 
-  /// Reads the file again. If it has another key than before, that becomes the current one.
-  Task<bool> reload(Loop& loop) const;
+  /// The key that the file has now, if that is a new one and so worth trying.
+  [[nodiscard]] Task<std::optional<Key>> read_file(Loop& loop) const;
+  /// Call once a brick has accepted that key.
+  void take_from_file(const Key& key) const { keys_->current = keys_->from_file = key; }
 
  private:
   struct Keys {
     Key current;
     std::optional<Key> next;
-    Key original;
+    Key from_file;
+    /// The fingerprints of the volume keys that rotations have replaced.
+    std::set<Token> replaced;
   };
 
   std::shared_ptr<Keys> keys_;

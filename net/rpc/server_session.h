@@ -34,7 +34,7 @@ class ServerSession final : public Peer {
   /// Takes no more requests, and waits for those that are running.
   Task<> drain();
 
-  [[nodiscard]] bool ending() const { return ending_; }
+  [[nodiscard]] bool ending() const override { return ending_; }
   [[nodiscard]] const Token& token() const { return token_; }
 
   [[nodiscard]] const Token& id() const override { return client_; }

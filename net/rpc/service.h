@@ -48,6 +48,9 @@ class Peer : Immovable {
   /// has passed. The client may then begin a new session.
   virtual void evict(Duration quiet) = 0;
 
+  /// Whether the session is waiting for its last requests to finish.
+  [[nodiscard]] virtual bool ending() const = 0;
+
   /// Sends a notice. It may be lost, or arrive twice.
   virtual void notify(Frame notice) = 0;
 

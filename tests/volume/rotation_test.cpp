@@ -66,7 +66,9 @@ TEST_P(RotationWithAKillAt, GivesClientsUnderLoadNoError) {
 }
 
 TEST_F(Rotation, MountsCarryOnThroughTwoAndThroughRestartsWithTheOldFiles) {
-  start({2, 1});
+  create_volume({2, 1});
+  sh("cp key a.key");
+  mount_with("a");
   create("/proj", "--group 1");
   issue("lab", "/proj");
   issue("unused");
@@ -80,6 +82,7 @@ TEST_F(Rotation, MountsCarryOnThroughTwoAndThroughRestartsWithTheOldFiles) {
     const std::string secret = sh("cat " + file);
     EXPECT_EQ((capture.stop() + said + sh("cat *.log brick/.rdmafs/volume.toml")).find(secret),
               std::string::npos);
+    if (file == "second") sh("cp second a.key");  // It is out of date after the next one.
     for (const size_t n : {0, 1}) brick(n).restart();
     write_file("lab/" + file, bytes);
     EXPECT_EQ(digest(read_file("a/proj/" + file)), digest(bytes));
@@ -99,6 +102,8 @@ TEST_F(Rotation, AMountThatCarriesOnCanBeEvictedForGood) {
   start({1, 1});
   b().unmount();
   const std::string id = sh(key_command("rotate", "new") + " | awk '/carries on/ {print $1}'");
+  // As after a crash of the command.
+  EXPECT_THAT(sh(key_command("rotate", "new")), ContainsRegex(id + ".*carries on"));
   sh(admin_command("volume evict", id + " --key-file new"));
   EXPECT_TRUE(is_shut_out(a(), "may not carry on"));
   sh("cp new key");
@@ -122,6 +127,18 @@ TEST_F(Rotation, StopsForAClientThatDoesNotAnswerAndCanBeFinished) {
   EXPECT_TRUE(is_shut_out(b(), "from before a rotation"));
   distribute();
   sh("touch b/4");
+}
+
+TEST_F(Rotation, NoDefinitionBringsTheOldKeyBack) {
+  start({1, 1});
+  const std::string old_secret = sh("cat key");
+  rotate("new");
+  ASSERT_TRUE(eventually(
+      [&] { return read_file("brick/.rdmafs/keys").find(old_secret) == std::string::npos; }));
+  brick().stop();
+  sh("sed -i /^volume-key/d brick/.rdmafs/volume.toml");
+  brick().start();
+  EXPECT_THAT(refusal_of("key"), HasSubstr("key is not the brick's"));
 }
 
 TEST_F(Rotation, AKeyThatIsLostAfterOneCanBeReplacedInTheFile) {

@@ -24,11 +24,12 @@ AccessControl::AccessControl(Loop& loop, const BrickDirectory& directory, const 
     : loop_(loop),
       directory_(directory),
       keyring_(keyring),
-      in_file_(keyring.original()),
+      in_file_(keyring.from_file()),
       changed_(std::move(changed)),
       stored_(std::move(stored)),
       keys_{in_file_},
-      storing_(loop) {}
+      storing_(loop),
+      background_(loop) {}
 
 void AccessControl::follow(std::shared_ptr<const Definition> definition) {
   definition_ = std::move(definition);
@@ -41,10 +42,24 @@ void AccessControl::choose_keys() {
   if (chosen.current != keys_.current) {
     loop_.log().info("using the key from `rdmafs key rotate`, in place of the one in {}",
                      in_file_.path());
-    keyring_.set_current(chosen.current);
+    keyring_.rotate_to(chosen.current);
   }
   keys_ = std::move(chosen);
   keyring_.set_next(keys_.next);
+  if (stored_.finish(keys_.current)) background_.spawn(store_finished());
+}
+
+// Until this has worked, the definition says which key is in force.
+Task<> AccessControl::store_finished() {
+  RangeLock::Guard guard(storing_);
+  co_await guard.wait();
+  const auto saved = co_await store(stored_);
+  if (!saved) loop_.log().warn("cannot drop the old key: {}", saved.error().text());
+}
+
+Task<Result<>> AccessControl::store(const StoredKeys& keys) {
+  const auto job = [&directory = directory_, keys] { return keys.save(directory); };
+  return offload(loop_, JobClass::kChange, job);
 }
 
 // ---- Keys
@@ -94,6 +109,14 @@ Result<Rights> AccessControl::rights_of(const KeyIdentity& key) const {
 
 // ---- Sessions
 
+// The holder of a pass may have other sessions than the one that it was given for, but not
+// another client's.
+Token AccessControl::session_for(const Token& client, const KeyIdentity& key,
+                                 const Rights& rights) {
+  const Token id = session_id(client, rights);
+  return key.pass && id != key.pass ? rdmafs::fingerprint(view_of(id), view_of(*key.pass)) : id;
+}
+
 AccessControl::Session& AccessControl::session_of(const Peer& peer) {
   Session& session = sessions_[peer.id()];
   if (session.key == peer.key()) return session;
@@ -136,8 +159,7 @@ Task<Result<SetNextKey::Reply>> AccessControl::handle(Peer& peer, SetNextKey::Re
                    stored_.begun() + kRotationSeconds - now);
   }
   const StoredKeys wanted = stored_.with_next(in_file_, keys_.current, *next, now);
-  const auto job = [&directory = directory_, wanted] { return wanted.save(directory); };
-  const auto saved = co_await offload(loop_, JobClass::kChange, job);
+  const auto saved = co_await store(wanted);
   if (!saved) co_return propagate(saved);
   stored_ = wanted;
   loop_.log().info("a rotation of the key has begun, from {}", peer.address().host);

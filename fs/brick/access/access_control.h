@@ -6,6 +6,7 @@
 #include "fs/protocol/key_rpcs.h"
 #include "fs/store/format/stored_keys.h"
 #include "net/loop/range_lock.h"
+#include "net/loop/scope.h"
 #include "net/rpc/keyring.h"
 #include "net/rpc/service.h"
 
@@ -26,6 +27,11 @@ class AccessControl : Immovable {
   /// the holder of one that was revoked or has expired.
   void review(Peer& peer);
   void forget(const Peer& peer);
+  /// Call before the store closes.
+  void stop() { background_.cancel(); }
+
+  /// The id of the session that a client with this id and key joins.
+  static Token session_for(const Token& client, const KeyIdentity& key, const Rights& rights);
 
   /// See Service.
   [[nodiscard]] Result<Key> find_key(const std::optional<KeyIdentity>& named) const;
@@ -55,6 +61,8 @@ class AccessControl : Immovable {
   };
 
   void choose_keys();
+  Task<> store_finished();
+  Task<Result<>> store(const StoredKeys& keys);
   Session& session_of(const Peer& peer);
   [[nodiscard]] const KeyTable& table() const { return definition_->keys; }
   [[nodiscard]] const IssuedKey* issued(const KeyIdentity& key) const;
@@ -74,6 +82,7 @@ class AccessControl : Immovable {
   std::map<Token, Session> sessions_;
   std::map<Token, Token> passes_given_;  // To the fingerprint of the key that it is derived from.
   RangeLock storing_;
+  Scope background_;
 };
 
 }  // namespace rdmafs::fs

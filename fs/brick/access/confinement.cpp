@@ -69,7 +69,7 @@ Task<Result<>> Confinement::admit_files(const Peer& peer, FileId scope, NamedFil
   co_return {};
 }
 
-Task<Result<>> Confinement::admit(const Peer& /*peer*/, FileId scope, Reclaim::Request& request) {
+Task<Result<>> Confinement::admit(const Peer& peer, FileId scope, Reclaim::Request& request) {
   const auto items = decode_at_most<Reclaim::Item>(Reclaim::kMaxItems, request.payload.view());
   if (!items) co_return propagate(items);
   std::vector<Reclaim::Item> kept;
@@ -77,6 +77,7 @@ Task<Result<>> Confinement::admit(const Peer& /*peer*/, FileId scope, Reclaim::R
     // A Reclaim is not sent again, so it waits here for a walk.
     auto inside = co_await is_inside(scope, item.file);
     while (inside.is(kGroupAway) && !is_object(item.file)) {
+      if (peer.ending()) co_return fail(kNotServing);
       co_await sleep_for(store_.loop(), 100ms);
       auto again = co_await is_inside(scope, item.file);
       inside = std::move(again);

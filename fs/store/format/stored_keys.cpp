@@ -37,8 +37,12 @@ Result<> StoredKeys::save(const BrickDirectory& directory) const {
 StoredKeys::InForce StoredKeys::choose(const Key& in_file, const KeyTable& table) const {
   if (std::ranges::count(replaced_, in_file.identity().volume_key) == 0) return {in_file};
   const Key next(next_);
-  if (table.volume_key == next.identity().volume_key) return {next};
+  if (previous_ == next_ || table.volume_key == next.identity().volume_key) return {next};
   return {Key(previous_), next};
+}
+
+bool StoredKeys::finish(const Key& current) {
+  return current.secret() == next_ && std::exchange(previous_, next_) != next_;
 }
 
 StoredKeys StoredKeys::with_next(const Key& in_file, const Key& current, const Key& next,

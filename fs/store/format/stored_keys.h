@@ -29,13 +29,17 @@ class StoredKeys {
   /// As they are to be once a rotation has begun.
   [[nodiscard]] StoredKeys with_next(const Key& in_file, const Key& current, const Key& next,
                                      int64_t now) const;
+  /// If `current` is the next key, this drops the one before it, so that no definition can bring
+  /// that back. Returns whether anything has changed.
+  bool finish(const Key& current);
   /// When the last rotation began, in seconds since 1970.
   [[nodiscard]] int64_t begun() const { return begun_; }
 
   static auto fields(auto& m) { return std::tie(m.previous_, m.next_, m.replaced_, m.begun_); }
 
  private:
-  /// The secrets from which and to which the last rotation was to go.
+  /// The secrets from which and to which the last rotation was to go. Both are the same once
+  /// it is finished.
   std::string previous_;
   std::string next_;
   /// The fingerprints of the last few keys that were replaced, and of the one in the file.

@@ -1,5 +1,6 @@
 // Every RPC, under keys that must not get far with it, against real bricks.
 
+#include "fs/brick/access/access_control.h"
 #include "fs/cluster/brick_connection.h"
 #include "net/link/tcp.h"
 #include "tests/fs/brick/request_maker.h"
@@ -235,6 +236,13 @@ TEST_P(Rights, ASessionResumesOnlyUnderTheKeyThatOpenedIt) {
     EXPECT_TRUE(meets_conflict(other)) << file;
   }
   EXPECT_FALSE(meets_conflict(holder));
+}
+
+TEST(Passes, JoinNoOtherClientsSession) {
+  const fs::Rights rights{.has_volume_key = false};
+  const KeyIdentity pass{.pass = Token{1}};
+  EXPECT_EQ(fs::AccessControl::session_for({1}, pass, rights), Token{1});
+  EXPECT_NE(fs::AccessControl::session_for({2}, pass, rights), Token{2});
 }
 
 TEST_P(Rights, ASecretIsNeitherTakenNorGivenInTheClear) {

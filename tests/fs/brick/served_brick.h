@@ -19,6 +19,7 @@ class FakePeer final : public Peer {
   [[nodiscard]] uint32_t level() const override { return its_level; }
   [[nodiscard]] const SessionReport& report() const override { return report_; }
   [[nodiscard]] const KeyIdentity& key() const override { return its_key; }
+  [[nodiscard]] bool ending() const override { return false; }
   void disconnect() override {}
   void evict(Duration /*quiet*/) override {}
   void notify(Frame /*notice*/) override {}

@@ -61,7 +61,9 @@ Task<> rotate(Strike& strike) {
     const auto saved = [](const Key& /*key*/) { return Result<>(); };
     const auto rotation = tools::rotate_key(admin, world.volume_address(), {key, saved});
     if (!rotation) return propagate(rotation);
-    for (const tools::ClientReport& client : rotation->clients) carried.insert(client.address);
+    for (const tools::ClientReport& client : rotation->clients) {
+      if (client.has_next_pass) carried.insert(client.address);
+    }
     return {};
   };
   const std::string words = "key rotate";

@@ -36,7 +36,7 @@ class Rotator {
     });
     if (!after)
       return propagate(after, "the new key is in force, but may not have reached every brick");
-    return Rotation{*after, clients_};
+    return Rotation{*after, outcome_for_clients(after->definition.keys)};
   }
 
  private:
@@ -90,17 +90,38 @@ class Rotator {
     while (true) {
       if (auto found = find_clients(); !found) return found;
       std::vector<ClientReport> late = clients_;
-      std::erase_if(late, [](const auto& one) { return one.has_next_pass || one.is_release_1(); });
+      std::erase_if(late, [this](const auto& one) {
+        return one.has_next_pass || one.is_release_1() || one.key.volume_key == next_;
+      });
       if (late.empty()) return {};
       if (admin_.loop().now() >= deadline) {
         return plan_.force ? Result<>()
-                           : fail(ETIMEDOUT,
+                           : fail(EBUSY,
                                   "these clients do not answer, and would be shut out: {}; run "
                                   "this again with the same file, or add --force",
                                   name_clients(late));
       }
       admin_.console().run_to_end(sleep_for(admin_.loop(), 100ms));
     }
+  }
+
+  // The holder of a pass is listed even if it is not connected, and so is one that came too late.
+  std::vector<ClientReport> outcome_for_clients(const fs::KeyTable& table) {
+    std::map<Token, ClientReport> all;
+    for (const Token& holder : table.passes) all[holder].id = holder;
+    const auto present = find_all_clients(admin_, volume_).value_or(std::vector<ClientReport>());
+    for (const auto& list : {present, clients_}) {
+      for (const ClientReport& one : list) {
+        const bool has_new_key = one.key.volume_key == next_ && !one.key.pass;
+        if (!has_new_key && !one.address.empty()) all[one.id] = one;
+      }
+    }
+    std::vector<ClientReport> clients;
+    for (auto& [id, client] : all) {
+      client.has_next_pass = std::ranges::count(table.passes, id) != 0;
+      clients.push_back(client);
+    }
+    return clients;
   }
 
   // Issued keys that were outdated before are dropped, unless a mount still goes by one.
@@ -128,8 +149,12 @@ class Rotator {
       update(definition.keys);
       return {};
     };
-    const auto stored =
-        admin_.retry(kStepLimit, [&] { return without_value(admin_.redefine(volume_, change)); });
+    bool is_first = true;
+    const auto stored = admin_.retry(kStepLimit, [&] {
+      // More may have mounted since the last attempt.
+      const Result<> ready = std::exchange(is_first, false) ? Result<>() : await_passes();
+      return ready ? without_value(admin_.redefine(volume_, change)) : ready;
+    });
     return stored ? stored : propagate(stored, "the rotation is not finished");
   }
 
