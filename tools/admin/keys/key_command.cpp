@@ -130,7 +130,10 @@ void print_rotation(const Rotation& rotation, const std::string& path) {
       "or serve.\nThe bricks have stored it, and need no restart.\n",
       path);
   std::set<std::string> names;
-  for (const fs::IssuedKey& key : rotation.survey.definition.keys.issued) names.insert(key.name);
+  const fs::KeyTable& keys = rotation.survey.definition.keys;
+  for (const fs::IssuedKey& key : keys.issued) {
+    if (key.volume_key != keys.volume_key) names.insert(key.name);
+  }
   fmt::print(
       "Issued keys admit nobody new either{}{}.\n",
       names.empty() ? ", and there are none" : ". Issue these again: ", fmt::join(names, ", "));
