@@ -40,7 +40,7 @@ struct RequestMaker {
     } else if constexpr (std::is_same_v<T, fs::ExpectedObject>) {
       field = {.generation = 1};
     } else if constexpr (Record<T>) {
-      std::apply([this](auto&... each) { (fill(each), ...); }, T::fields(field));
+      std::apply([&](auto&... each) { (this->fill(each), ...); }, T::fields(field));
     } else if constexpr (std::is_same_v<T, bool>) {
       field = flags;
     } else if constexpr (std::is_enum_v<T>) {
