@@ -6,8 +6,11 @@ add_library(rdmafs_tools STATIC
   common/cli.cpp
   common/date.cpp
   common/metrics_endpoint.cpp
-  common/metrics_page.cpp)
-target_link_libraries(rdmafs_tools PUBLIC rdmafs_setup PRIVATE CLI11::CLI11 PkgConfig::httpd)
+  common/metrics_page.cpp
+  common/mounts.cpp)
+target_link_libraries(rdmafs_tools
+  PUBLIC rdmafs_setup
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::httpd)
 
 # What an administrator's commands do, apart from their arguments. The simulation runs it too.
 add_library(rdmafs_admin STATIC

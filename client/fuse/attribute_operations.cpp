@@ -3,6 +3,7 @@
 
 #include "client/fuse/adapter.h"
 #include "client/fuse/mount.h"
+#include "fs/options/status_xattr.h"
 
 namespace rdmafs::client::fuse {
 namespace {
@@ -88,7 +89,7 @@ Result<> reply_sized(Call& call, std::string_view bytes, size_t room) {
 }
 
 Task<Result<>> get_xattr(Call& call, fuse_ino_t node, std::string name, size_t room) {
-  if (name == kStatusXattr) co_return reply_sized(call, call.adapter.status(), room);
+  if (name == fs::kStatusXattr) co_return reply_sized(call, call.adapter.status(), room);
   if (name == kCallersXattr) {
     auto callers = call.adapter.callers.last_second(call.since);
     const uid_t asker = call.caller.uid;

@@ -8,10 +8,6 @@
 
 namespace rdmafs::client::fuse {
 
-/// Reading this extended attribute of a mount gives its status. The kernel checks no permission for
-/// it and the mount asks no brick, so it answers while every other call is waiting.
-constexpr const char* kStatusXattr = "system.rdmafs.status";
-
 struct Adapter;
 
 /// A Volume, mounted. Destroy it before the Volume, and only once close() has returned.

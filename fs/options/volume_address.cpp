@@ -10,6 +10,7 @@ namespace rdmafs::fs {
 namespace {
 
 constexpr size_t kMaxVolumeNameBytes = 64;
+constexpr size_t kMaxHosts = 128;
 
 bool is_name_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
@@ -32,6 +33,20 @@ bool is_subdirectory_name(const std::string& name) {
 
 bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
+}
+
+Result<std::vector<Address>> parse_hosts(std::string_view text) {
+  std::vector<Address> hosts;
+  for (size_t start = 0; start <= text.size();) {
+    if (hosts.size() == kMaxHosts)
+      return fail(E2BIG, "name at most {} hosts of a volume", kMaxHosts);
+    const size_t end = std::min(text.find(',', start), text.size());
+    const auto address = Address::parse(trimmed(text.substr(start, end - start)));
+    if (!address) return propagate(address);
+    hosts.push_back(*address);
+    start = end + 1;
+  }
+  return hosts;
 }
 
 Failure not_a_volume(std::string_view text) {
@@ -76,6 +91,7 @@ Result<std::vector<Address>> parse_servers(std::string_view text) {
 
 std::vector<Address> VolumeAddress::servers(const Options& options) const {
   auto all = parse_servers(options.backup_servers).value_or(std::vector<Address>());
+  all.insert(all.begin(), other_bricks.begin(), other_bricks.end());
   all.insert(all.begin(), brick);
   return all;
 }
@@ -92,15 +108,18 @@ Result<VolumeAddress> VolumeAddress::parse(std::string_view text) {
   auto names = split_path(path);
   if (is_port || names.empty() || printable(host) != host) return not_a_volume(text);
 
-  auto brick = Address::parse(host);
-  if (!brick) return propagate(brick);
+  const auto bricks = parse_hosts(host);
+  if (!bricks) return propagate(bricks);
   const auto named = check_volume_name(names.front());
   if (!named) return propagate(named);
   if (!std::ranges::all_of(names, is_subdirectory_name)) {
     return fail(EINVAL, "'{}' is no path inside a volume; use no '..' and no name over {} bytes",
                 printable(path), NAME_MAX);
   }
-  return VolumeAddress{std::move(*brick), names.front(), {names.begin() + 1, names.end()}};
+  return VolumeAddress{bricks->front(),
+                       names.front(),
+                       {names.begin() + 1, names.end()},
+                       {bricks->begin() + 1, bricks->end()}};
 }
 
 }  // namespace rdmafs::fs

@@ -23,8 +23,11 @@ struct VolumeAddress {
   std::string name;
   /// The names that lead from the volume's top to the directory to mount. None is "." or "..".
   std::vector<std::string> subdirectory;
+  /// To ask if `brick` does not answer.
+  std::vector<Address> other_bricks;
 
-  /// Reads HOST[:PORT]:/NAME[/SUBDIR], HOST:NAME or [IPv6]:PORT:/NAME.
+  /// Reads HOST[:PORT]:/NAME[/SUBDIR], HOST:NAME or [IPv6]:PORT:/NAME. Several hosts have commas
+  /// between them.
   static Result<VolumeAddress> parse(std::string_view text);
 
   /// The bricks to ask for the volume, in order.

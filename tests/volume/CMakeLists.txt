@@ -1,5 +1,6 @@
 rdmafs_test(volume_test LABEL volume TIMEOUT 3600
   SOURCES
+    address_test.cpp
     client_test.cpp
     disk_error_test.cpp
     disk_test.cpp

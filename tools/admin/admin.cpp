@@ -27,6 +27,17 @@ Result<Describe::Report> parse_report(const Result<Describe::Reply>& reply) {
   return report;
 }
 
+/// Those of etcd, or of bricks that have moved.
+bool only_corrects_addresses(const fs::Definition& present, fs::Definition wanted) {
+  wanted.etcd = present.etcd;
+  for (fs::Group& group : wanted.groups) {
+    for (fs::Member& member : group.members) {
+      if (const fs::Member* known = present.find(member.id)) member.address = known->address;
+    }
+  }
+  return wanted == present;
+}
+
 }  // namespace
 
 // ---- Survey
@@ -236,10 +247,8 @@ Result<Survey> Admin::redefine(const fs::VolumeAddress& volume, const Change& ch
     if (!sound) return propagate(sound);
     if (wanted == seen->definition) return spread(std::move(*seen));
 
-    fs::Definition rest = wanted;
-    rest.etcd = seen->definition.etcd;
-    if (seen->primary(0) == nullptr && rest == seen->definition) {
-      ++wanted.version;  // It may be for want of etcd that nobody serves.
+    if (seen->primary(0) == nullptr && only_corrects_addresses(seen->definition, wanted)) {
+      ++wanted.version;  // It may be for want of the right ones that nobody serves.
     } else if (seen->primary(0) == nullptr) {
       const auto later =
           await(volume, kPrimaryLimit, [](const Survey& now) { return now.primary(0) != nullptr; });

@@ -18,7 +18,7 @@
 #include "tools/admin/fabric_report.h"
 #include "tools/common/cli.h"
 #include "tools/common/commands.h"
-#include "tools/common/json.h"
+#include "tools/common/mounts.h"
 
 namespace rdmafs::tools {
 namespace {
@@ -179,20 +179,29 @@ class BrickChecks {
   Findings findings_;
 };
 
-/// The brick that the address names, and then the others. Returns the options of a mount.
+/// The bricks that the address names until one lets us in, and then the others. Returns the options
+/// of a mount.
 fs::Options examine_volume(rdma::Verbs& verbs, const fs::VolumeAddress& volume,
                            const std::vector<fs::Setting>& settings, Findings& findings) {
   UvLoop loop;
-  BrickChecks first(loop, verbs, volume, settings);
-  findings = loop.run(first.run());
-  if (!first.greeting()) return fs::resolve_options({}, settings);
-  const fs::Definition& definition = *first.greeting()->definition;
-  for (const fs::Member& member : definition.bricks()) {
-    if (member.id == first.greeting()->brick) continue;
-    BrickChecks other(loop, verbs, {member.address, volume.name}, settings);
-    std::ranges::move(loop.run(other.run()), std::back_inserter(findings));
+  std::vector<Address> examined;
+  const auto examine = [&](const Address& address) {
+    BrickChecks checks(loop, verbs, {address, volume.name}, settings);
+    std::ranges::move(loop.run(checks.run()), std::back_inserter(findings));
+    examined.push_back(address);
+    return checks.greeting();
+  };
+  fs::Options own = fs::resolve_options({}, settings);
+  std::optional<fs::Greeting> first;
+  for (const Address& address : volume.servers(own)) {
+    if (!first) first = examine(address);
   }
-  return first.greeting()->options(definition, settings);
+  if (!first) return own;
+  for (const fs::Member& member : first->definition->bricks()) {
+    if (member.id != first->brick && std::ranges::count(examined, member.address) == 0)
+      examine(member.address);
+  }
+  return first->options(*first->definition, settings);
 }
 
 const char* name_of(Verdict verdict) {
@@ -246,7 +255,8 @@ int doctor_command(Words words) {
   Arguments arguments("rdmafs doctor",
                       "Checks this host's RDMA and FUSE, then each step of the way to a volume. "
                       "Exits with 1 if it finds a fault.");
-  arguments.allow("VOLUME", source, "HOST[:PORT]:/NAME (default: this host only)");
+  arguments.allow("VOLUME", source,
+                  "HOST[:PORT],...:/NAME, or a mount point (default: this host only)");
   arguments.flag("--json", as_json, "Print an object");
   arguments.allow(
       "--report", report_file,
@@ -254,7 +264,7 @@ int doctor_command(Words words) {
       "this new file. It holds no secret");
   arguments.allow_options(fs::Program::kMount);
   if (const auto status = arguments.parse(std::move(words))) return *status;
-  const auto volume = fs::VolumeAddress::parse(source);
+  const auto volume = find_volume(source, Wanted::kWholeVolume);
   if (!source.empty() && !volume) return complain(volume.error(), kWrongUsage);
   if (!report_file.empty() && ::access(report_file.c_str(), F_OK) == 0)
     return complain({EEXIST, report_file + " exists; give --report a new name"}, kWrongUsage);

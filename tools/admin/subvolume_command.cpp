@@ -123,7 +123,7 @@ int create_subvolume_command(Words words) {
   Arguments arguments("rdmafs subvolume create",
                       "Makes a directory whose use is counted and can be limited. One that exists "
                       "is adopted in place, and may be in use.");
-  arguments.require_volume("HOST[:PORT]:/NAME/DIR");
+  arguments.require_directory("HOST[:PORT]:/NAME/DIR");
   LimitFlags flags(arguments);
   arguments.allow("--group", group,
                   "The group for its names and small files; by default, the one with most room");
@@ -144,7 +144,7 @@ int set_subvolume_command(Words words) {
   Arguments arguments(
       "rdmafs subvolume set",
       "Changes a subvolume's limits, at once. A limit below its use removes nothing.");
-  arguments.require_volume("HOST[:PORT]:/NAME/DIR");
+  arguments.require_directory("HOST[:PORT]:/NAME/DIR");
   LimitFlags flags(arguments);
   const auto check = [&]() -> Result<> {
     Result<> sound = check_names_directory(arguments.volume());
@@ -161,7 +161,7 @@ int set_subvolume_command(Words words) {
 int list_subvolumes_command(Words words) {
   bool as_json = false;
   Arguments arguments("rdmafs subvolume list", "Shows each subvolume's use and limits.");
-  arguments.require_volume("HOST[:PORT]:/NAME, or with /DIR, only those in that directory");
+  arguments.require_directory("HOST[:PORT]:/NAME, or with /DIR, only those in that directory");
   arguments.flag("--json", as_json, "Print an object");
   return administer(arguments, std::move(words), no_check, [&](Admin& admin) -> Result<> {
     const auto subvolumes = list_subvolumes(admin, arguments.volume());
@@ -176,7 +176,7 @@ int list_subvolumes_command(Words words) {
 int remove_subvolume_command(Words words) {
   Arguments arguments("rdmafs subvolume remove",
                       "Removes a subvolume and its directory, if that is empty.");
-  arguments.require_volume("HOST[:PORT]:/NAME/DIR");
+  arguments.require_directory("HOST[:PORT]:/NAME/DIR");
   const auto check = [&] { return check_names_directory(arguments.volume()); };
   return administer(arguments, std::move(words), check, [&](Admin& admin) {
     auto removed = remove_subvolume(admin, arguments.volume());

@@ -230,6 +230,8 @@ Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Addr
   }
   const auto replace = [&](const Survey& survey, Definition& definition) -> Result<> {
     const fs::Member* listed = definition.find(heir.member.id);
+    // A brick that began alone has no address on record, so there is none to correct.
+    if (listed != nullptr && listed->address.host.empty()) return {};
     const auto found = survey.find(old);
     if (!found)
       return listed != nullptr && listed->address == fresh ? Result<>() : propagate(found);

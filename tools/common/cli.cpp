@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "tools/common/mounts.h"
+
 namespace rdmafs::tools {
 
 int complain(const Error& error, int status) {
@@ -39,14 +41,19 @@ void Arguments::flag(const std::string& name, bool& value, const std::string& he
   app_->add_flag(name, value, help);
 }
 
-void Arguments::require_volume(const std::string& help) {
-  require("VOLUME", volume_text_.emplace(), help);
+void Arguments::require_volume() {
+  require("VOLUME", volume_text_.emplace(), "HOST[:PORT],...:/NAME, or a mount point");
+}
+
+void Arguments::require_directory(const std::string& help) {
+  require("VOLUME", volume_text_.emplace(), help + ". A path in a mount works too");
+  wants_directory_ = true;
 }
 
 void Arguments::allow_options(fs::Program program) {
   program_ = program;
   allow("-o", option_lists_, "Options, as NAME=VALUE,...");
-  allow("--key-file", key_file_, fmt::format("The shared key (default: {})", fs::kDefaultKeyFile));
+  allow("--key-file", key_file_, fmt::format("The key (default: {})", fs::kDefaultKeyFile));
 }
 
 void Arguments::footer(const std::string& text) { app_->footer(text); }
@@ -68,7 +75,8 @@ std::optional<int> Arguments::parse(std::vector<std::string> words) {
 
 Result<> Arguments::read_volume() {
   if (!volume_text_) return {};
-  const auto parsed = fs::VolumeAddress::parse(*volume_text_);
+  const auto parsed =
+      find_volume(*volume_text_, wants_directory_ ? Wanted::kDirectory : Wanted::kWholeVolume);
   if (parsed) volume_ = *parsed;
   return without_value(parsed);
 }

@@ -38,7 +38,9 @@ class Arguments {
   void flag(const std::string& name, bool& value, const std::string& help);
 
   /// Takes VOLUME, for volume().
-  void require_volume(const std::string& help = "HOST[:PORT]:/NAME");
+  void require_volume();
+  /// Likewise, for a command that goes by the directory in it.
+  void require_directory(const std::string& help);
 
   /// Takes -o and --key-file, for settings().
   void allow_options(fs::Program program);
@@ -60,6 +62,7 @@ class Arguments {
   std::vector<std::string> option_lists_;
   std::string key_file_;
   std::optional<std::string> volume_text_;
+  bool wants_directory_ = false;
   fs::VolumeAddress volume_;
   std::vector<fs::Setting> settings_;
 };

@@ -148,7 +148,7 @@ int mount_command(Words words, const std::string& commands) {
   MountPlan plan;
   bool foreground = false;
   Arguments arguments("rdmafs", "Mounts a volume, as `mount -t fuse.rdmafs` does.");
-  arguments.require("VOLUME", plan.source, "HOST[:PORT]:/NAME[/SUBDIR]");
+  arguments.require("VOLUME", plan.source, "HOST[:PORT],...:/NAME[/SUBDIR]");
   arguments.require("MOUNTPOINT", plan.mountpoint, "A directory");
   arguments.flag("-f", foreground, "Stay in the foreground");
   arguments.allow_options(fs::Program::kMount);

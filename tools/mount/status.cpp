@@ -1,69 +1,12 @@
 // rdmafs status: asks mounts which links they use.
 
-#include "tools/mount/status.h"
-
-#include <linux/limits.h>
-#include <mntent.h>
-#include <sys/xattr.h>
-
-#include <filesystem>
-#include <future>
-#include <thread>
-
-#include "client/fuse/mount.h"
 #include "tools/common/cli.h"
 #include "tools/common/commands.h"
+#include "tools/common/mounts.h"
 #include "tools/common/rails_json.h"
 
 namespace rdmafs::tools {
 namespace {
-
-std::vector<std::string> all_mountpoints() {
-  std::vector<std::string> found;
-  FILE* table = ::setmntent("/proc/self/mounts", "r");
-  if (table == nullptr) return found;
-  while (const mntent* entry = ::getmntent(table)) {
-    if (std::string_view(entry->mnt_type) == "fuse.rdmafs") found.emplace_back(entry->mnt_dir);
-  }
-  ::endmntent(table);
-  return found;
-}
-
-/// Entering a directory of the mount may wait for a brick, so the path is cut back to the mount
-/// point without looking at any.
-std::string mountpoint_of(const std::string& path) {
-  std::error_code ignored;
-  const std::string absolute = std::filesystem::absolute(path, ignored).lexically_normal() / "";
-  std::string longest;
-  for (const std::string& point : all_mountpoints()) {
-    if (absolute.starts_with(point + "/") && point.size() > longest.size()) longest = point;
-  }
-  return longest.empty() ? path : longest;
-}
-
-Failure not_a_mount(const std::string& path) {
-  return fail(EINVAL, "{} is not an rdmafs mount; `rdmafs status` alone lists them", path);
-}
-
-Result<std::string> read_attribute(const std::string& path, const char* name) {
-  std::string text(XATTR_SIZE_MAX, '\0');
-  const ssize_t size = ::getxattr(path.c_str(), name, text.data(), text.size());
-  if (size >= 0) return text.substr(0, size);
-  const int code = errno;
-  if (code == ENOTCONN)
-    return fail(ENOTCONN, "the process behind {} has died; unmount it and mount it again", path);
-  if (code == EOPNOTSUPP || code == ENODATA) return not_a_mount(path);
-  return fail(code, "cannot ask {}: {}; `rdmafs status` alone lists the mounts", path,
-              errno_text(code));
-}
-
-Result<Json> ask(const std::string& path) {
-  const auto text = ask_mount(path, client::fuse::kStatusXattr);
-  if (!text) return propagate(text);
-  Json json = Json::parse(*text, nullptr, false);
-  if (!json.is_object()) return not_a_mount(path);
-  return json;
-}
 
 void print_rails(const Json& rdma) {
   for (const Json& rail : rdma.value("rails", Json::array()))
@@ -103,19 +46,6 @@ void print(const Json& mount) {
 
 }  // namespace
 
-// A mount whose process has been stopped would keep us for ever, so another thread asks.
-Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute) {
-  std::packaged_task question(
-      [mountpoint, attribute] { return read_attribute(mountpoint, attribute); });
-  auto answer = question.get_future();
-  std::thread(std::move(question)).detach();
-  if (answer.wait_for(5s) == std::future_status::ready) return answer.get();
-  return fail(ETIMEDOUT, "the process behind {} does not answer; see whether it is stopped",
-              mountpoint);
-}
-
-Result<Json> mount_status(const std::string& path) { return ask(mountpoint_of(path)); }
-
 int status_command(Words words) {
   std::string path;
   bool as_json = false;
@@ -126,8 +56,8 @@ int status_command(Words words) {
 
   int status = kSuccess;
   Json mounts = Json::array();
-  for (const std::string& point : path.empty() ? all_mountpoints() : Words{mountpoint_of(path)}) {
-    if (auto mount = ask(point)) {
+  for (const MountEntry& entry : path.empty() ? list_mounts() : std::vector<MountEntry>{{path}}) {
+    if (auto mount = mount_status(entry.point)) {
       mounts.push_back(std::move(*mount));
     } else {
       status = complain(mount.error());

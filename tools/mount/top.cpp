@@ -9,9 +9,9 @@
 #include "tools/common/amount.h"
 #include "tools/common/cli.h"
 #include "tools/common/commands.h"
+#include "tools/common/mounts.h"
 #include "tools/common/table.h"
 #include "tools/mount/caller_tables.h"
-#include "tools/mount/status.h"
 
 namespace rdmafs::tools {
 namespace {

@@ -39,6 +39,7 @@ std::string volume_reading(std::string_view text) {
   if (!volume) return "error: " + volume.error().message;
   std::string parts = volume->brick.text() + " " + volume->name;
   for (const std::string& name : volume->subdirectory) parts += " " + name;
+  for (const Address& other : volume->other_bricks) parts += " or " + other.text();
   return parts;
 }
 
@@ -155,6 +156,7 @@ TEST(VolumeAddress, ReadsEveryForm) {
            {"10.0.0.1:9:/vol/", "10.0.0.1:9 vol"},
            {"[::1]:9:/vol", "[::1]:9 vol"},
            {"[fe80::1%ib0]:/vol", "[fe80::1%ib0]:24117 vol"},
+           {"s1,s2:9, [::1]:/vol/a,b", "s1:24117 vol a,b or s2:9 or [::1]:24117"},
            {"host:/2024", "host:24117 2024"},
            {"host://vol//a:b/./c", "host:24117 vol a:b c"},
            {"\xEF\xBB\xBF host:/vol\r\n", "host:24117 vol"},
@@ -172,6 +174,7 @@ TEST(VolumeAddress, SaysWhatIsWrong) {
            {"host:24117", "is not a volume"},
            {"host:24117/vol", "is not a volume"},
            {":/vol", "is not an address"},
+           {"s1,,s2:/vol", "is not an address"},
            {"host:99999:/vol", "is not a port"},
            {"host:/my vol", "cannot name a volume"},
            {"host:/..", "cannot name a volume"},

@@ -42,7 +42,7 @@ int issue_key_command(Words words) {
   fs::IssuedKey key;
   Arguments arguments("rdmafs key issue",
                       "Writes a key with which a client can mount, but not administer.");
-  arguments.require_volume("HOST[:PORT]:/NAME, or with /DIR, only that subvolume");
+  arguments.require_directory("HOST[:PORT]:/NAME, or with /DIR, only that subvolume");
   arguments.require("FILE", path, "Where to write it; an existing file is left alone");
   arguments.require("--name", key.name, "What to call it, such as the host that gets it");
   arguments.flag("--read-only", key.is_read_only, "Let it change nothing");

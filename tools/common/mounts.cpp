@@ -1,0 +1,123 @@
+#include "tools/common/mounts.h"
+
+#include <linux/limits.h>
+#include <mntent.h>
+#include <sys/xattr.h>
+
+#include <filesystem>
+#include <future>
+#include <thread>
+
+#include "fs/options/status_xattr.h"
+#include "net/base/text.h"
+
+namespace rdmafs::tools {
+namespace {
+
+/// A path, cut at its mount point.
+struct PlaceInMount {
+  MountEntry mount;
+  /// Empty, or with a leading slash.
+  std::string rest;
+};
+
+std::optional<PlaceInMount> match_mount(const std::filesystem::path& absolute) {
+  const std::string path = absolute.lexically_normal() / "";
+  std::optional<PlaceInMount> best;
+  for (const MountEntry& mount : list_mounts()) {
+    if (path.starts_with(mount.point + "/") &&
+        (!best || mount.point.size() >= best->mount.point.size()))
+      best = {mount, path.substr(mount.point.size())};
+  }
+  return best;
+}
+
+/// Entering a directory of a mount may wait for a brick, so symbolic links are followed only if the
+/// path does not begin with a mount point.
+std::optional<PlaceInMount> find_place(const std::string& path) {
+  std::error_code failure;
+  if (auto place = match_mount(std::filesystem::absolute(path, failure))) return place;
+  const auto resolved = std::filesystem::weakly_canonical(path, failure);
+  return failure ? std::nullopt : match_mount(resolved);
+}
+
+Failure not_a_mount(const std::string& path) {
+  return fail(EINVAL, "{} is not an rdmafs mount; `rdmafs status` alone lists them", path);
+}
+
+Result<std::string> read_attribute(const std::string& path, const char* name) {
+  std::string text(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = ::getxattr(path.c_str(), name, text.data(), text.size());
+  if (size >= 0) return text.substr(0, size);
+  const int code = errno;
+  if (code == ENOTCONN)
+    return fail(ENOTCONN, "the process behind {} has died; unmount it and mount it again", path);
+  if (code == EOPNOTSUPP || code == ENODATA) return not_a_mount(path);
+  return fail(code, "cannot ask {}: {}; `rdmafs status` alone lists the mounts", path,
+              errno_text(code));
+}
+
+}  // namespace
+
+std::vector<MountEntry> list_mounts() {
+  std::vector<MountEntry> found;
+  FILE* table = ::setmntent("/proc/self/mounts", "r");
+  if (table == nullptr) return found;
+  while (const mntent* entry = ::getmntent(table)) {
+    if (std::string_view(entry->mnt_type) == "fuse.rdmafs")
+      found.push_back({entry->mnt_dir, entry->mnt_fsname});
+  }
+  ::endmntent(table);
+  return found;
+}
+
+// A mount whose process has been stopped would keep us for ever, so another thread asks.
+Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute) {
+  std::packaged_task question(
+      [mountpoint, attribute] { return read_attribute(mountpoint, attribute); });
+  auto answer = question.get_future();
+  std::thread(std::move(question)).detach();
+  if (answer.wait_for(5s) == std::future_status::ready) return answer.get();
+  return fail(ETIMEDOUT, "the process behind {} does not answer; see whether it is stopped",
+              mountpoint);
+}
+
+Result<Json> mount_status(const std::string& path) {
+  std::error_code ignored;
+  const auto place = match_mount(std::filesystem::absolute(path, ignored));
+  const std::string point = place ? place->mount.point : path;
+  const auto text = ask_mount(point, fs::kStatusXattr);
+  if (!text) return propagate(text);
+  Json json = Json::parse(*text, nullptr, false);
+  if (!json.is_object()) return not_a_mount(point);
+  return json;
+}
+
+Result<fs::VolumeAddress> find_volume(const std::string& text, Wanted wanted) {
+  auto volume = fs::VolumeAddress::parse(text);
+  if (volume || trimmed(text).empty() || text.find(':') < text.find('/')) return volume;
+  const auto place = find_place(text);
+  if (!place) {
+    return fail(EINVAL, "'{}' is not a volume; write HOST[:PORT]:/NAME, or name a mount of it",
+                printable(text));
+  }
+  volume = fs::VolumeAddress::parse(place->mount.source + place->rest);
+  if (!volume) return volume;
+  if (wanted == Wanted::kWholeVolume) volume->subdirectory.clear();
+
+  // If the mount does not answer, the address that it was given may still do.
+  const Json status = mount_status(place->mount.point).value_or(Json::object());
+  std::vector<Address> bricks;
+  for (const bool is_up : {true, false}) {
+    for (const Json& brick : status.value("bricks", Json::array())) {
+      const auto address = Address::parse(brick.value("address", ""));
+      if (address && (brick.value("transport", "") != "down") == is_up) bricks.push_back(*address);
+    }
+  }
+  if (bricks.empty()) return volume;
+  volume->brick = bricks.front();
+  volume->other_bricks.assign(bricks.begin() + 1, bricks.end());
+  return volume;
+}
+
+}  // namespace rdmafs::tools

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fs/options/volume_address.h"
+#include "tools/common/json.h"
+
+// The rdmafs mounts of this host, as another process sees them. Nothing here waits for a brick.
+
+namespace rdmafs::tools {
+
+struct MountEntry {
+  std::string point;
+  /// The address that was mounted.
+  std::string source;
+};
+
+std::vector<MountEntry> list_mounts();
+
+/// Asks the mount that holds this path.
+Result<Json> mount_status(const std::string& path);
+/// Reads one of the extended attributes with which a mount describes itself.
+Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute);
+
+/// What a command wants of its VOLUME.
+enum class Wanted : uint8_t { kWholeVolume, kDirectory };
+
+/// Takes an address, or else a path in a mount. A path gives every brick that the mount knows now,
+/// and if it is wanted, the directory in the volume that the path stands for.
+Result<fs::VolumeAddress> find_volume(const std::string& text, Wanted wanted);
+
+}  // namespace rdmafs::tools
