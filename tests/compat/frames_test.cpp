@@ -78,7 +78,7 @@ TEST_F(TcpBytes, ThatTheHandshakeSigns) {
   pin("signature", key.sign("message"));
   const LinkPtr client = make_tcp_link(driver_.loop(), std::move(raw_), {}).value();
   const Admission admission{
-      false, [&](const auto& /*named*/) { return key; },
+      false, [&](const auto& /*named*/) { return Result<Key>(key); },
       [](const Join& /*join*/, const KeyIdentity& /*key*/) { return Welcome(); }};
   std::optional<Result<>> admitted;
   Condition answered(driver_.loop());

@@ -135,7 +135,7 @@ TEST_F(Keys, ARevocationUnderLoadReachesABrickThatWasKilledMeanwhile) {
     EXPECT_THAT(sh(key_command("revoke", "' Thief '")), HasSubstr(victim.address() + " is down"));
   }
   victim.restart();
-  sh("flock -w 20 a/locked true");
+  EXPECT_TRUE(eventually([] { return run("flock -n a/locked true").status == 0; }));
   EXPECT_TRUE(is_shut_out(thief, "has been revoked"));
   EXPECT_THAT(refusal_of("thief.key"), HasSubstr("has been revoked"));
   load.await_progress();

@@ -27,6 +27,15 @@ Result<Describe::Report> parse_report(const Result<Describe::Reply>& reply) {
   return report;
 }
 
+/// A primary that stays out of reach is succeeded by a mirror, which is then the one to ask.
+Task<> abandon_if_down(Loop& loop, fs::BrickConnection& primary) {
+  for (bool was_down = false; !was_down || primary.is_up();) {
+    was_down = !primary.is_up();
+    co_await sleep_for(loop, kAnswerLimit / 2);
+  }
+  primary.abandon();
+}
+
 /// Those of etcd, or of bricks that have moved.
 bool only_corrects_addresses(const fs::Definition& present, fs::Definition wanted) {
   wanted.etcd = present.etcd;
@@ -143,12 +152,15 @@ Task<Result<Packed>> Admin::call_once(fs::Member brick, PackedRequest request, f
   connection.start([](const fs::Greeting& /*greeting*/) { return LinkPolicy(); });
   if (term != 0) request.body += encode(fs::RequestTag{term});
   auto calling = connection.call(std::move(request));
+  Scope watching(loop_);
+  if (term != 0) watching.spawn(abandon_if_down(loop_, connection));
   const auto outcome = co_await within(loop_, kErrandLimit, std::move(calling));
+  watching.cancel();
   co_await connection.close();
   if (!outcome) co_return no_answer(brick);
   if (has_lost_session(*outcome))
-    co_return fail(fs::kNotServing,
-                   fmt::format("the brick at {} restarted; try again", brick.address.text()));
+    co_return fail(fs::kNotServing, fmt::format("the brick at {} restarted or went down; try again",
+                                                brick.address.text()));
   co_return *outcome ? *outcome
                      : propagate(*outcome, "the brick at " + brick.address.text() + " refuses");
 }
