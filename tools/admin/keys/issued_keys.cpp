@@ -18,10 +18,6 @@ Result<fs::FileId> find_scope(Admin& admin, const fs::VolumeAddress& volume) {
   return subvolume->root;
 }
 
-const Token& own_volume_key(const Admin& admin) {
-  return admin.network().keys.current().identity().volume_key;
-}
-
 bool has_name(const fs::IssuedKey& key, std::string_view name) {
   return fs::folded(key.name) == fs::folded(name);
 }
@@ -44,6 +40,10 @@ Result<> check_may_add(const Survey& survey, fs::KeyTable table, const fs::Issue
 }
 
 }  // namespace
+
+const Token& own_volume_key(const Admin& admin) {
+  return admin.network().keys.current().identity().volume_key;
+}
 
 Result<> check_has_level_2(const fs::Definition& definition, std::string_view feature) {
   if (definition.level >= 2) return {};

@@ -26,6 +26,9 @@ struct KeyReport : fs::IssuedKey {
 
 Result<std::vector<KeyReport>> list_keys(Admin& admin, const fs::VolumeAddress& volume);
 
+/// The id of the volume key that this command runs with.
+const Token& own_volume_key(const Admin& admin);
+
 /// For what release 1's bricks would not understand.
 Result<> check_has_level_2(const fs::Definition& definition, std::string_view feature);
 

@@ -128,8 +128,7 @@ class Rotator {
   void update(fs::KeyTable& table) const {
     std::erase_if(table.issued, [&](const fs::IssuedKey& key) {
       const auto uses_it = [&](const ClientReport& one) { return one.key.issued == key.id; };
-      return key.volume_key != admin_.network().keys.current().identity().volume_key &&
-             std::ranges::none_of(clients_, uses_it);
+      return key.volume_key != own_volume_key(admin_) && std::ranges::none_of(clients_, uses_it);
     });
     table.volume_key = next_;
     table.passes.clear();
