@@ -26,6 +26,7 @@ add_library(rdmafs_store STATIC
   store/client_records.cpp
   store/contents.cpp
   store/layouts.cpp
+  store/moves.cpp
   store/objects.cpp
   store/open_files.cpp
   store/root_reserve.cpp
@@ -39,6 +40,7 @@ add_library(rdmafs_store STATIC
   store/format/stored_keys.cpp
   store/format/stripe_labels.cpp
   store/format/superblock.cpp
+  store/format/view_file.cpp
   store/ids/file_cache.cpp
   store/ids/file_table.cpp
   store/ids/id_labels.cpp
@@ -64,6 +66,7 @@ add_library(rdmafs_replica STATIC
   replica/replica_state.cpp
   replica/replicated_replies.cpp
   replica/election/candidacy.cpp
+  replica/election/founder_key.cpp
   replica/election/rules.cpp
   replica/election/view_store.cpp
   replica/heal/dirty_log.cpp
@@ -90,13 +93,20 @@ add_library(rdmafs_brick STATIC
   brick/delegation/delegator.cpp
   brick/delegation/grant_table.cpp
   brick/delegation/holder.cpp
+  brick/move/data_move.cpp
+  brick/move/file_move.cpp
+  brick/move/leftovers.cpp
+  brick/move/move_plan.cpp
+  brick/move/move_scan.cpp
+  brick/move/moving_files.cpp
+  brick/move/object_copy.cpp
   brick/stripe/coordinator.cpp
   brick/stripe/data_groups.cpp
   brick/stripe/layout_manager.cpp
   brick/stripe/placement.cpp
   brick/stripe/stripe_sync.cpp
   brick/stripe/stripes.cpp)
-target_link_libraries(rdmafs_brick PUBLIC rdmafs_replica)
+target_link_libraries(rdmafs_brick PUBLIC rdmafs_replica PRIVATE PkgConfig::xxhash)
 
 # The real disk, host and etcd behind the seams.
 find_package(nlohmann_json REQUIRED)

@@ -24,6 +24,10 @@ add_library(rdmafs_admin STATIC
   admin/keys/issued_keys.cpp
   admin/keys/rotation.cpp
   admin/link_search.cpp
+  admin/new_bricks.cpp
+  admin/reshape/copies.cpp
+  admin/reshape/data_moves.cpp
+  admin/reshape/reshaping.cpp
   admin/subvolume_edits.cpp
   admin/tree_session.cpp
   admin/volume_check.cpp
@@ -39,9 +43,11 @@ add_executable(rdmafs
   admin/keys/key_command.cpp
   admin/rescue.cpp
   admin/rescue_sources.cpp
+  admin/reshape/reshape_command.cpp
   admin/subvolume_command.cpp
   admin/volume_command.cpp
   admin/volume_reports.cpp
+  admin/volume_words.cpp
   mount/caller_tables.cpp
   mount/mount_command.cpp
   mount/mount_reports.cpp

@@ -11,7 +11,7 @@ namespace {
 using fs::kStaleLayout;
 using fs::Layout;
 
-/// For a request that has met kStaleLayout, because somebody else has truncated or fenced the file.
+/// For a request that has met kStaleLayout, because the file has been truncated, fenced or moved.
 Backoff stale_layout_backoff(Loop& loop) { return {loop, 1ms, 10ms}; }
 
 /// Whether what these reads did not get is a hole by the `later` layout too. It is not if the file
@@ -155,7 +155,7 @@ Task<Result<fs::Bytes>> FileData::read_piece(const Layout& layout, Layout::Piece
   if (piece.object && !layout.objects[*piece.object].exists) co_return fs::Bytes();
   const fs::GroupIndex group =
       piece.object ? layout.objects[*piece.object].group : fs::home_of(layout.key);
-  fs::Read::Request request{piece.object ? fs::object_id(layout.key) : layout.key, piece.offset,
+  fs::Read::Request request{piece.object ? layout.id_of(*piece.object) : layout.key, piece.offset,
                             piece.size};
   if (piece.object) request.expected = layout.expected(*piece.object);
   co_return co_await context_.volume.call<fs::Read>(group, request);
@@ -231,7 +231,7 @@ Task<Result<fs::Changed>> FileData::write_striped(KnownPtr known, fs::Write::Req
     }
     objects.push_back(*piece.object);
     calls.push_back(context_.volume.call<fs::Write>(layout.objects[*piece.object].group,
-                                                    {.file = fs::object_id(layout.key),
+                                                    {.file = layout.id_of(*piece.object),
                                                      .offset = piece.offset,
                                                      .generation = layout.generation,
                                                      .payload = bytes,
@@ -245,7 +245,7 @@ Task<Result<fs::Changed>> FileData::write_striped(KnownPtr known, fs::Write::Req
       co_return fail(why);
     }
     if (!stored[n]) co_return propagate(stored[n]);
-    commit.stored.push_back(fs::Commit::Stored::from(layout.objects[objects[n]].group, *stored[n]));
+    commit.stored.push_back(fs::Commit::Stored::from(layout.place(objects[n]), *stored[n]));
   }
   co_return co_await home().call<fs::Commit>(std::move(commit), allowed);
 }

@@ -161,7 +161,7 @@ Task<Result<fs::Reclaim::Reply>> Volume::reclaim(fs::GroupIndex home) {
 }
 
 std::optional<std::string> Volume::absence() {
-  for (size_t index = 0; index < group_count(); ++index) {
+  for (const fs::GroupIndex index : bricks_.definition().groups_in_use()) {
     if (!bricks_.group(index)->is_up()) return bricks_.group(index)->trouble();
   }
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "fs/brick/dispatch.h"
+#include "fs/replica/election/founder_key.h"
 #include "fs/replica/election/view_store.h"
 #include "fs/replica/heal/heal_scan.h"
 
@@ -11,6 +12,12 @@ namespace {
 
 /// For what changes on a worker: the write verifier, and a definition that came from the primary.
 constexpr Duration kReviewInterval = 500ms;
+/// For the changes that are under way when a group gains its first mirror or loses its last.
+constexpr Duration kDrainLimit = 3s;
+
+Task<> await_expiry(Loop& loop, std::weak_ptr<void> object, TimePoint deadline = TimePoint::max()) {
+  while (!object.expired() && loop.now() < deadline) co_await sleep_for(loop, 2ms);
+}
 
 }  // namespace
 
@@ -35,10 +42,16 @@ Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> stor
       maintenance_(loop, *store_),
       options_(resolve_options({}, config_.settings)),
       access_(loop, directory(), seams_.network.keys, std::move(keys), [this] { review(); }),
+      load_(loop),
       review_timer_(loop, [this] { review(); }),
-      farewells_(loop) {}
+      farewells_(loop),
+      switching_(loop),
+      awaiting_removal_(loop) {}
 
 Task<> Brick::leave() {
+  is_stopping_ = true;
+  awaiting_removal_.cancel();
+  co_await switching_.join();
   if (replica_) co_await replica_->leave();
   if (service_) co_await recall_delegations();
   leaving_ = true;
@@ -74,13 +87,7 @@ void Brick::review() {
     access_.follow(definition);
   }
   for (Peer* peer : peers_) review_session(*peer);
-  if (is_redefined || !trouble_.empty()) {  // The disk may work again.
-    const auto placed = take_place();
-    const std::string trouble =
-        placed ? "" : fmt::format("cannot serve {}: {}", config_.directory, placed.error().text());
-    if (std::exchange(trouble_, trouble) != trouble && !placed && news_.number != 0)
-      loop_.log().error("{}", trouble_);
-  }
+  if (is_redefined || !trouble_.empty()) review_place();  // The disk may work again.
   announce();
 }
 
@@ -97,29 +104,99 @@ void Brick::review_session(Peer& peer) {
   if (options_.encryption && !peer.report().is_encrypted) peer.disconnect();
 }
 
+void Brick::review_place() {
+  const auto placed = take_place();
+  const std::string trouble =
+      placed ? "" : fmt::format("cannot serve {}: {}", config_.directory, placed.error().text());
+  if (std::exchange(trouble_, trouble) != trouble && !placed && news_.number != 0)
+    loop_.log().error("{}", trouble_);
+}
+
 Result<> Brick::take_place() {
-  const bool is_member = definition_->find(directory().id()) != nullptr;
-  if (!is_member) loop_.log().warn("this brick has been replaced; stop it, and reuse its disk");
+  if (!unrepeatable_) return {};  // switch_mode() will come back here.
+  const Member* self = definition_->find(directory().id());
+  if (self == nullptr) {
+    loop_.log().warn("this brick has been replaced or removed; stop it, and reuse its disk");
+    if (service_) service_->follow_definition();
+    replica_ ? replica_->redefine(*definition_, options_) : end_serving();
+    return {};
+  }
+  const Group& group = definition_->groups[*definition_->group_of(self->id)];
+  if ((self->is_leaving || group.is_draining) && awaiting_removal_.empty() && !is_stopping_)
+    awaiting_removal_.spawn(await_removal());
   if (service_) service_->follow_definition();
+  if (mode_ && *mode_ != Mode(group)) {
+    if (switching_.empty() && !is_stopping_) switching_.spawn(switch_mode());
+    return {};
+  }
   if (replica_) {
     replica_->redefine(*definition_, options_);
-  } else if (!is_member) {
-    end_serving();
-  } else if (definition_->is_replicated()) {
-    const Replica::Hooks hooks{
-        .serving = {
-            .begin = [this](Term term, auto primary) { begin_serving(term, std::move(primary)); },
-            .end = [this] { end_serving(); },
-            .recall = [this] { return recall_delegations(); }},
-        .applied = [this] { maintenance_.nudge(); }};
-    auto replica =
-        Replica::open(loop_, *store_, seams_.network, seams_.open_etcd_key, options_, hooks);
-    if (!replica) return propagate(replica);
-    replica_ = std::move(*replica);
+  } else if (group.is_mirrored()) {
+    if (auto opened = open_replica(group); !opened) return opened;
   } else if (!service_) {
-    begin_serving(0, nullptr);
+    if (group.base_term != 0) std::ignore = DirtyLog::erase(directory());
+    begin_serving(group.base_term, nullptr);
   }
+  mode_.emplace(group);
   return {};
+}
+
+Result<> Brick::open_replica(const Group& group) {
+  const Replica::Hooks hooks{
+      .serving = {.begin = [this](Term term,
+                                  auto primary) { begin_serving(term, std::move(primary)); },
+                  .end = [this] { end_serving(); },
+                  .recall = [this] { return recall_delegations(); }},
+      .applied = [this] { maintenance_.nudge(); },
+      .is_busy = [this] { return load_.is_busy(); }};
+  const OpenEtcdKey open_key =
+      group.keeps_own_view ? keys_on_founder(*store_, seams_.network) : seams_.open_etcd_key;
+  auto replica = Replica::open(loop_, *store_, seams_.network, open_key, options_, hooks);
+  if (replica) replica_ = std::move(*replica);
+  return without_value(replica);
+}
+
+// No cached reply outlasts this, so the changes that could be in doubt are finished first. To
+// clients it is then like a failover: they reclaim their open files and locks.
+Task<> Brick::switch_mode() {
+  co_await sleep_for(loop_, 0s);  // The service may be the caller.
+  if (service_) co_await recall_delegations();
+  const std::weak_ptr<void> changes = std::exchange(unrepeatable_, nullptr);
+  const TimePoint deadline = loop_.now() + kDrainLimit;
+  co_await await_expiry(loop_, changes, deadline);
+
+  const std::weak_ptr<void> service = service_;
+  std::shared_ptr<Replica> replica = std::exchange(replica_, nullptr);
+  if (replica) co_await replica->leave();
+  end_serving();
+  co_await await_expiry(loop_, service);
+  if (replica) co_await replica->disconnect();
+  const std::weak_ptr<void> member = std::exchange(replica, nullptr);
+  co_await await_expiry(loop_, member);
+  loop_.wait_for_cancelled_jobs();
+
+  mode_.reset();
+  unrepeatable_ = std::make_shared<bool>();
+  review_place();
+}
+
+// Group 0 tells only the bricks in the definition of a new one, so a brick that is on its way out
+// must ask. Its clients may know no other brick.
+Task<> Brick::await_removal() {
+  VolumeConnection volume(loop_, seams_.network, {.settings = {{"transport", "tcp"}}});
+  const auto is_going = [this] {
+    const Member* self = definition_->find(directory().id());
+    return self != nullptr && (self->is_leaving || directory().own_group().is_draining);
+  };
+  while (is_going()) {
+    volume.adopt(*definition_);
+    co_await sleep_for(loop_, 50ms);
+    if (volume.definition().version <= definition_->version) continue;
+    const Adopt::Request request{{}, Buffer::copy_of(encode(volume.definition()))};
+    const auto adopted = co_await handle(request);
+    if (!adopted) co_await sleep_for(loop_, 1s);
+  }
+  co_await volume.close();
 }
 
 // Without the records, no client is waited for, and none can reclaim a lock.
@@ -128,10 +205,11 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
   if (!clients)
     loop_.log().error("cannot read {}; clients lose their locks", clients.error().text());
   const FileService::Parts parts{
-      loop_,  *store_, maintenance_,           seams_.network, seams_.watch_outside,
-      peers_, access_, options_.lease_timeout, periods_end_,   [this] { review(); }};
+      loop_,   *store_, maintenance_,           seams_.network, seams_.watch_outside, peers_,
+      access_, load_,   options_.lease_timeout, periods_end_,   [this] { review(); }};
   const ClientRegistry::Known known{clients.value_or(std::set<Token>()),
                                     clients && !store_->superblock->is_copy()};
+  if (!replication) store_->subvolumes.set_enforcing(true);  // It may have been a backup.
   store_->subvolumes.end_heal();  // A copy can be promoted half-way through one.
   service_ = std::make_shared<FileService>(parts, term, std::move(replication), known);
   announce();
@@ -202,6 +280,7 @@ Result<Service::Greeted> Brick::greet(const Join& join, const KeyIdentity& key) 
   }
   Greeting shown = greeting();
   shown.rights = *rights;
+  if (shown.definition && join.level < 2) shown.definition = shown.definition->for_release_1();
   if (shown.definition && !rights->has_volume_key) {
     shown.definition->keys = {};
     for (std::string& url : shown.definition->etcd) url = without_password(url);
@@ -228,7 +307,8 @@ Task<> Brick::depart(Peer& peer) {
 bool Brick::is_repeatable(uint16_t rpc) const { return runs_again_if_resent(rpc); }
 
 Task<Result<Packed>> Brick::serve(Peer& peer, PackedRequest request) {
-  return dispatch(loop_, {*this, access_, replica_.get(), service_}, peer, std::move(request));
+  return dispatch(loop_, {*this, access_, replica_, service_, unrepeatable_}, peer,
+                  std::move(request));
 }
 
 // ---- An administrator's requests
@@ -236,6 +316,7 @@ Task<Result<Packed>> Brick::serve(Peer& peer, PackedRequest request) {
 Task<Result<Describe::Reply>> Brick::handle(Describe::Request request) {
   Describe::Report report{greeting(), member_status(), directory().path()};
   report.run = run_;
+  report.move = move_progress();
   if (request.with_disk) {
     const auto job = [&store = *store_] {
       return std::pair(store.handle(GetSpace::Request()),
@@ -291,7 +372,17 @@ Task<Result<CheckEtcd::Reply>> Brick::handle(CheckEtcd::Request request) {
   ViewStore views(loop_, seams_.open_etcd_key, unknown, 0);
   views.configure(unknown, options_);
   const auto checked = co_await views.check_cluster();
-  co_return checked.is(kSplitEtcd) ? propagate(checked) : Result<Empty>();
+  if (checked.is(kSplitEtcd)) co_return propagate(checked);
+  if (!request.must_answer) co_return Empty();
+  const auto view = co_await views.read();
+  co_return as_reply(without_value(view));
+}
+
+Task<Result<SwapView::Reply>> Brick::handle(SwapView::Request request) {
+  const auto job = [&store = *store_, request = std::move(request)] {
+    return store.view_file.handle(request);
+  };
+  return offload(loop_, JobClass::kSync, job);
 }
 
 Task<Result<Fingerprint::Reply>> Brick::handle(Fingerprint::Request request) {

@@ -50,6 +50,10 @@ class Brick final : public Service {
   /// Those whose home is this group, as this copy has counted them. Outside group 0, only the
   /// serving brick knows their paths.
   [[nodiscard]] std::vector<Subvolume> subvolumes() const;
+  /// See DataMove::progress().
+  [[nodiscard]] std::optional<MoveProgress> move_progress() const {
+    return service_ ? service_->move_progress() : std::nullopt;
+  }
   /// See Maintenance::space().
   [[nodiscard]] const std::optional<GetSpace::Reply>& space() const { return maintenance_.space(); }
   /// Whether it is the primary of a group with mirrors, and may answer reads now.
@@ -75,13 +79,28 @@ class Brick final : public Service {
   Task<Result<AuditCopy::Reply>> handle(AuditCopy::Request request);
   Task<Result<ListCopy::Reply>> handle(ListCopy::Request request);
   Task<Result<CheckEtcd::Reply>> handle(CheckEtcd::Request request);
+  Task<Result<SwapView::Reply>> handle(SwapView::Request request);
 
  private:
+  /// What a brick cannot change about its group without ending its service and its Replica.
+  struct Mode {
+    explicit Mode(const Group& group)
+        : is_mirrored(group.is_mirrored()), base_term(group.base_term) {}
+    bool operator==(const Mode&) const = default;
+
+    bool is_mirrored;
+    Term base_term;
+  };
+
   /// Catches up with the store's definition, and tells the peers of whatever is new.
   void review();
   void take_options();
   void review_session(Peer& peer);
+  void review_place();
   Result<> take_place();
+  Result<> open_replica(const Group& group);
+  Task<> switch_mode();
+  Task<> await_removal();
   void begin_serving(Term term, std::shared_ptr<Replication> replication);
   void end_serving();
   Task<> recall_delegations();
@@ -104,13 +123,22 @@ class Brick final : public Service {
   /// See Delegator::Config. The last run may have renewed a period just before it ended.
   TimePoint periods_end_ = loop_.now() + with_drift(kDelegationPeriod);
   std::vector<Peer*> peers_;
-  std::unique_ptr<Replica> replica_;
+  ClientLoad load_;
+  /// Empty until it has either of the next two.
+  std::optional<Mode> mode_;
+  std::shared_ptr<Replica> replica_;
   std::shared_ptr<FileService> service_;
+  /// See Handlers::unrepeatable.
+  std::shared_ptr<void> unrepeatable_ = std::make_shared<bool>();
 
   News news_;
+  /// The first is set when leave() begins, and the second when it ends.
+  bool is_stopping_ = false;
   bool leaving_ = false;
   Timer review_timer_;
   Scope farewells_;
+  Scope switching_;
+  Scope awaiting_removal_;
 };
 
 }  // namespace rdmafs::fs

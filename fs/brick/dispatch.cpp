@@ -7,7 +7,7 @@ namespace {
 
 /// One request on its way to a handler.
 struct Dispatch {
-  const Handlers& handlers;
+  Handlers& handlers;
   FileService::Caller caller;
   PackedRequest packed;
   /// The RPC's name, once the request has reached the file service.
@@ -37,12 +37,12 @@ Result<> check_right(const Dispatch& call, Right needed, bool only_reads) {
               level);
 }
 
-/// In a group with mirrors, a RequestTag follows the request's own fields.
+/// Unless the term is 0, a RequestTag follows the request's own fields.
 Result<> read_tag(Dispatch& call, Decoder& rest) {
   const FileService* service = call.handlers.service.get();
   if (service == nullptr) return fail(kNotServing);
   RequestTag& tag = call.caller.origin.tag;
-  if (service->term() != 0 && !rest.get(tag)) return malformed();
+  if (!rest.done() && !rest.get(tag)) return malformed();
   if (tag.term != service->term()) return fail(kNotServing);
   return tag.slot < kMaxSlots ? Result<>() : malformed();
 }
@@ -57,13 +57,19 @@ Result<> decode_and_check(Dispatch& call, typename Rpc::Request& request) {
   if constexpr (requires { request.is_read_only(); }) only_reads = request.is_read_only();
   if (auto allowed = check_right(call, Rpc::kTraits.right, only_reads); !allowed) return allowed;
 
+  constexpr bool kCanBeInDoubt = requires { request.in_doubt; };
+  if (!kCanBeInDoubt) call.handlers.unrepeatable.reset();
   if (Rpc::kTraits.to == To::kMember && call.handlers.member == nullptr) return fail(kNotServing);
   if (Rpc::kTraits.to != To::kServingBrick) return {};
   // The sender's capacity has passed the link's limits, so a handler may allocate that much.
   if constexpr (requires { request.reply_capacity(); }) {
     if (request.reply_capacity() > call.packed.reply_capacity) return malformed();
   }
-  return read_tag(call, body);
+  auto tagged = read_tag(call, body);
+  // Unlike kNotServing, this tells the client that the request has not run.
+  if (kCanBeInDoubt && (tagged.is(kNotServing) || !call.handlers.unrepeatable))
+    return fail(kGroupAway);
+  return tagged;
 }
 
 template <class Rpc>
@@ -103,7 +109,7 @@ Task<Result<Packed>> dispatch(Loop& loop, Handlers handlers, Peer& peer, PackedR
   auto outcome = co_await start(call);
   if (!call.served.empty()) {
     loop.stats().served[call.served].add(loop.now() - begun, !outcome);
-    handlers.service->note_served();
+    handlers.service->note_served(peer);
   }
   if (!outcome) co_return fail(to_wire(outcome.error()));
   co_return outcome;

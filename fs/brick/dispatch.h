@@ -20,9 +20,11 @@ struct Handlers {
   Brick& brick;
   AccessControl& access;
   /// Null unless the brick has mirrors.
-  Replica* member;
+  std::shared_ptr<Replica> member;
   /// Null unless the brick serves its group. A request keeps the service alive until it ends.
   std::shared_ptr<FileService> service;
+  /// Held by each request that can be in doubt. Null while the brick takes none.
+  std::shared_ptr<void> unrepeatable;
 };
 
 /// Returns the encoded reply, or an error as it goes on the wire.

@@ -4,9 +4,6 @@
 namespace rdmafs::fs {
 namespace {
 
-/// A definition's version is its primary's term, and a count below that. So two primaries never
-/// give out the same one, and the later primary's is higher.
-constexpr unsigned kVersionCountBits = 24;
 /// How often a request follows a name that keeps changing hands.
 constexpr int kChases = 100;
 
@@ -17,13 +14,15 @@ FileService::~FileService() { close(); }  // Background work may hold a Delegato
 FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replication> replication,
                          const ClientRegistry::Known& known_clients)
     : maintenance_(parts.maintenance),
+      load_(parts.load),
       network_(parts.network),
       watch_outside_(parts.watch_outside),
       redefined_(parts.redefined),
       term_(term),
       store_(parts.loop, parts.store, std::move(replication)),
       clients_(store_, known_clients),
-      collector_(store_, [this] { return stripes_for(); }),
+      moving_(parts.loop),
+      collector_(store_, moving_, [this] { return stripes_for(); }),
       handles_(parts.store, collector_.deleting(),
                [this](FileId file) { collector_.consider(file); }),
       delegator_(store_, clients_, handles_, {term, parts.lease, parts.periods_end}),
@@ -44,8 +43,14 @@ void FileService::act_as_home() {
 
 void FileService::follow_definition() {
   if (coordinator_) return coordinator_->follow_definition();
-  if (is_home_ && !closed_ && store_.local().directory->definition()->bricks().size() > 1)
-    coordinator_.emplace(store_, network_, collector_.deleting());
+  const BrickDirectory& directory = *store_.local().directory;
+  if (is_home_ && !closed_ && (directory.is_striped() || directory.is_mirrored()))
+    start_coordinator();
+}
+
+void FileService::start_coordinator() {
+  coordinator_.emplace(Coordinator::Parts{store_, network_, collector_.deleting(), moving_,
+                                          std::bind_front(&FileService::redefine, this)});
 }
 
 Stripes* FileService::stripes_for(FileId file) {
@@ -218,10 +223,13 @@ Task<Result<Described>> FileService::handle(Lookup, const Caller& caller, Lookup
 Task<Result<Create::Reply>> FileService::handle(Create, const Caller& caller,
                                                 Create::Request request) {
   const BrickDirectory& directory = *store_.local().directory;
-  if (directory.is_junction(request.file) &&
-      (!caller.rights.has_volume_key ||
-       home_of(request.file) >= directory.definition()->groups.size()))
-    co_return fail(kIdTaken);
+  if (directory.is_junction(request.file)) {
+    const auto volume = directory.definition();
+    const GroupIndex home = home_of(request.file);
+    if (!caller.rights.has_volume_key || home >= volume->groups.size()) co_return fail(kIdTaken);
+    if (!volume->groups[home].takes_objects())
+      co_return fail(EBUSY, "group {} is being removed; choose another", home);
+  }
   if (auto opened = handles_.open(caller.peer, request.handle, request.file); !opened) {
     co_return opened.code() == ESTALE ? fail(kIdTaken) : propagate(opened);
   }
@@ -265,6 +273,7 @@ Task<Result<Rename::Reply>> FileService::handle(Rename, const Caller& caller,
 
 void FileService::note_unlinked(const Peer& peer, const Attributes& left) {
   delegator_.note_unlinked(peer, left);
+  note_renamed({DirtyItem::attributes_of(left.id)});
   collector_.consider(left.id);
 }
 
@@ -393,7 +402,7 @@ Task<Result<FindSubvolume::Reply>> FileService::handle(FindSubvolume, const Call
 
 Task<Result<FindSubvolume::Reply>> FileService::ask_home(FindSubvolume::Request request) {
   if (closed_) co_return fail(kNotServing);
-  if (!coordinator_) coordinator_.emplace(store_, network_, collector_.deleting());
+  if (!coordinator_) start_coordinator();
   co_return co_await coordinator_->groups().call<FindSubvolume>(home_of(request.file), request);
 }
 
@@ -403,6 +412,7 @@ Task<Result<GetSpace::Reply>> FileService::handle(GetSpace, const Caller& /*call
   if (request.this_group || stripes_for() == nullptr) {
     auto own = co_await store_.read(request);
     space = std::move(own);
+    if (space && request.this_group) space->is_busy = load_.is_busy();
   } else {
     const auto total = co_await coordinator_->groups().total_space();
     space = total;
@@ -419,19 +429,50 @@ Task<Result<Redefine::Reply>> FileService::handle(Redefine, const Caller& /*call
                                                   Redefine::Request request) {
   auto wanted = decode_definition(request.payload.view());
   if (!wanted) co_return propagate(wanted);
+  co_return co_await redefine(std::move(*wanted));
+}
+
+Task<Result<Redefine::Reply>> FileService::redefine(Definition wanted) {
   RangeLock::Guard guard(redefining_);
   co_await guard.wait();
   const BrickDirectory& directory = *store_.local().directory;
   const auto present = directory.definition();
   if (present->group_of(directory.id()) != 0) co_return fail(EINVAL);
-  if (wanted->version != present->version) co_return fail(EAGAIN);
-  wanted->version = std::max(present->version + 1, term_ << kVersionCountBits);
-  const Adopt::Request adoption{{}, Buffer::copy_of(encode(*wanted))};
+  if (wanted.version != present->version) co_return fail(EAGAIN);
+  wanted.version = std::max(present->version + 1, first_version_of(term_));
+  const Adopt::Request adoption{{}, Buffer::copy_of(encode(wanted))};
   const auto adopted = co_await store_.change<Adopt>(adoption);
   if (!adopted) co_return propagate(adopted);
   follow_definition();
   redefined_();
-  co_return Redefine::Reply{wanted->version};
+  co_return Redefine::Reply{wanted.version};
+}
+
+Task<Result<CheckReshaped::Reply>> FileService::handle(CheckReshaped, const Caller& /*caller*/,
+                                                       CheckReshaped::Request request) {
+  const auto definition = store_.local().directory->definition();
+  if (definition->version != request.version || !has_reshaped(*definition))
+    co_return CheckReshaped::Reply();
+  const Adopt::Request adoption{{}, Buffer::copy_of(encode(*definition))};
+  const auto adopted = co_await store_.change<Adopt>(adoption);
+  if (!adopted) co_return propagate(adopted);
+  const auto confirmed = co_await store_.confirm();
+  if (!confirmed) co_return propagate(confirmed);
+  const bool is_current = definition == store_.local().directory->definition();
+  co_return CheckReshaped::Reply{is_current && has_reshaped(*definition), term_};
+}
+
+// A client that has yet to come back from a hand-over needs the cached replies, which a brick that
+// goes on alone drops.
+bool FileService::has_reshaped(const Definition& definition) {
+  const Group& group = definition.groups[store_.local().directory->group()];
+  if (group.is_changing() && (term_ <= group.base_term || !store_.has_changed_members() ||
+                              (group.copies_to_be() == 1 && clients_.in_grace()))) {
+    return false;
+  }
+  if (group.is_draining && !store_.local().subvolumes.accounts().list().empty()) return false;
+  return definition.move_id == 0 || !is_home_ ||
+         (coordinator_ && coordinator_->move().has_finished(definition.move_id));
 }
 
 }  // namespace rdmafs::fs

@@ -4,6 +4,7 @@
 
 #include "fs/brick/access/confinement.h"
 #include "fs/brick/client_admin.h"
+#include "fs/brick/client_load.h"
 #include "fs/brick/delegation/delegator.h"
 #include "fs/brick/handle_table.h"
 #include "fs/brick/lock_table.h"
@@ -26,6 +27,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     /// The brick's sessions.
     const std::vector<Peer*>& peers;
     const AccessControl& access;
+    ClientLoad& load;
     /// How long the grace period waits for clients.
     Duration lease;
     /// See Delegator::Config.
@@ -44,7 +46,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     [[nodiscard]] Buffer allocate(size_t size) const { return peer.allocate(slot, size); }
   };
 
-  /// A brick without mirrors has no replication, and term 0.
+  /// A brick without mirrors has no replication.
   FileService(const Parts& parts, Term term, std::shared_ptr<Replication> replication,
               const ClientRegistry::Known& known_clients);
   ~FileService();
@@ -74,7 +76,14 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   /// See Coordinator::junction_paths(). Empty if it is not known.
   [[nodiscard]] std::string junction_path(FileId root) const;
   /// Call after each request.
-  void note_served() { maintenance_.nudge(); }
+  void note_served(const Peer& peer) {
+    maintenance_.nudge();
+    if (peer.report().has_named_volume) load_.note_request();
+  }
+  /// See DataMove::progress().
+  std::optional<MoveProgress> move_progress() {
+    return coordinator_ ? coordinator_->move().progress() : std::nullopt;
+  }
   /// Frees all that a client held.
   Task<> depart(Peer& peer);
 
@@ -124,6 +133,11 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
       if (auto allowed = check_may_enter(caller.peer, item.file); !allowed)
         co_return propagate(allowed);
     }
+    MovingFiles::Change admission(moving_, request);
+    if (!admission.may_run()) {
+      const auto admitted = co_await admission.wait();
+      if (!admitted) co_return propagate(admitted);
+    }
     Delegator::Change change(delegator_, &caller.peer, items, removed);
     if (!change.may_run()) {
       const auto recalled = co_await change.wait();
@@ -142,6 +156,11 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
       auto reply = co_await handle(rpc, caller, request);
       if (reply)
         reply->delegated = request.wants_delegation && change.grant_new(caller.peer, reply->file);
+      co_return reply;
+    } else if constexpr (RpcList<HardLink, Remove, Rename>::kContains<Rpc>) {
+      note_renamed(items);
+      auto reply = co_await handle(rpc, caller, std::move(request));
+      note_renamed(items);
       co_return reply;
     } else {
       co_return co_await handle(rpc, caller, std::move(request));
@@ -226,11 +245,20 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
                                             FindSubvolume::Request request);
   Task<Result<GetSpace::Reply>> handle(GetSpace, const Caller& caller, GetSpace::Request request);
   Task<Result<Redefine::Reply>> handle(Redefine, const Caller& caller, Redefine::Request request);
+  Task<Result<CheckReshaped::Reply>> handle(CheckReshaped, const Caller& caller,
+                                            CheckReshaped::Request request);
+  Task<Result<Redefine::Reply>> redefine(Definition wanted);
+  /// Whether this group has done its part in the change of shape that the definition asks for.
+  bool has_reshaped(const Definition& definition);
 
   /// A client of release 1 would take a junction for an empty directory.
   [[nodiscard]] Result<> check_may_enter(const Peer& peer, FileId directory) const;
   /// Starts what a group needs only if it has files of its own, and not just objects.
   void act_as_home();
+  void start_coordinator();
+  void note_renamed(const DirtyItems& items) {
+    if (coordinator_) coordinator_->move().note_renamed(items);
+  }
   /// Call after a file's owner or group has been set.
   Task<Result<>> charge_objects(FileId file);
   void note_unlinked(const Peer& peer, const Attributes& left);
@@ -242,6 +270,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Stripes* stripes_for(FileId file = FileId::kNone);
 
   Maintenance& maintenance_;
+  ClientLoad& load_;
   const Network& network_;
   const WatchOutside& watch_outside_;
   const std::function<void()> redefined_;
@@ -249,6 +278,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   ReplicatedStore store_;
   ClientRegistry clients_;
   LockTable locks_;
+  MovingFiles moving_;
   std::optional<Coordinator> coordinator_;
   OrphanCollector collector_;
   HandleTable handles_;

@@ -9,8 +9,10 @@ constexpr Duration kCollectRetryInterval = 2s;
 
 }  // namespace
 
-OrphanCollector::OrphanCollector(ReplicatedStore& store, std::function<Stripes*()> stripes)
+OrphanCollector::OrphanCollector(ReplicatedStore& store, const MovingFiles& moving,
+                                 std::function<Stripes*()> stripes)
     : store_(store),
+      moving_(moving),
       stripes_(std::move(stripes)),
       has_work_(store.loop()),
       background_(store.loop()) {
@@ -42,6 +44,10 @@ Task<> OrphanCollector::collect() {
 }
 
 Task<> OrphanCollector::collect_batch(std::vector<FileId> files) {
+  // A move may still make objects. It ends soon, since it finds the file gone.
+  const auto is_moving = [&](FileId file) { return moving_.is_watched(file); };
+  std::ranges::copy_if(files, std::back_inserter(put_off_), is_moving);
+  std::erase_if(files, is_moving);
   DeleteOrphans::Request request{files};
   if (Stripes* stripes = stripes_()) {
     std::vector<Task<Result<>>> removals;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "fs/brick/move/moving_files.h"
 #include "fs/brick/stripe/stripes.h"
 
 namespace rdmafs::fs {
@@ -13,7 +14,8 @@ namespace rdmafs::fs {
 class OrphanCollector : Immovable {
  public:
   /// `stripes` gives null while the volume has one group.
-  OrphanCollector(ReplicatedStore& store, std::function<Stripes*()> stripes);
+  OrphanCollector(ReplicatedStore& store, const MovingFiles& moving,
+                  std::function<Stripes*()> stripes);
 
   /// Queues the file for deletion, if it is an orphan that nobody has open.
   void consider(FileId file);
@@ -26,6 +28,7 @@ class OrphanCollector : Immovable {
   Task<> collect_batch(std::vector<FileId> files);
 
   ReplicatedStore& store_;
+  const MovingFiles& moving_;
   const std::function<Stripes*()> stripes_;
   std::set<FileId> deleting_;
   std::vector<FileId> due_;

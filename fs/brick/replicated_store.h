@@ -70,6 +70,10 @@ class ReplicatedStore : Immovable {
     return replication_ ? replication_->promise_to_serve(wanted) : wanted;
   }
   Task<Result<Sync::Reply>> sync(Sync::Request request);
+  /// See Replication::has_changed_members().
+  [[nodiscard]] bool has_changed_members() const {
+    return replication_ && replication_->has_changed_members();
+  }
   [[nodiscard]] uint64_t reply_cache_id(const Token& client) const {
     return replication_ ? replication_->reply_cache_id(client) : 0;
   }

@@ -25,7 +25,16 @@ void GroupConnection::set_members(std::vector<std::shared_ptr<BrickConnection>> 
   review();
 }
 
-// A primary that was deposed may not know it yet, so no term is followed after a later one.
+void GroupConnection::drop() {
+  if (std::exchange(is_dropped_, true)) return;
+  set_members({});
+  if (last_server_) std::exchange(last_server_, nullptr)->abandon();
+  changed_.notify_all();
+}
+
+// A primary that was deposed may not know it yet, so no term is followed after a later one. Calls
+// are given up only for another server. One that comes back in a new term answers them itself, so
+// they are not in doubt, although it may have no cached replies from before.
 void GroupConnection::review() {
   std::shared_ptr<BrickConnection> server;
   const Term last_term = term_;
@@ -38,7 +47,10 @@ void GroupConnection::review() {
   if (server) note_verifier(*server);
   const uint64_t session = server ? server->session_number() : 0;
   if (server == server_ && session == session_number_ && term_ == last_term) return;
-  if (server_) server_->abandon();
+  if (server && (server != last_server_ || (server_ && session != session_number_))) {
+    if (last_server_) last_server_->abandon();
+    last_server_ = server;
+  }
   if (server && server != server_ && last_term != 0) {
     loop_.log().info("{} is the primary now", server->member().address.text());
   }
@@ -67,7 +79,7 @@ std::string GroupConnection::trouble() const {
 // already on record when restore_ looks.
 Task<> GroupConnection::keep_restored() {
   while (true) {
-    while (restored_binding_ == binding_ || !server_) co_await changed_.wait();
+    while (restored_binding_ == binding_ || !server_ || unanswered_ > 0) co_await changed_.wait();
     const uint64_t binding = binding_;
     if (restore_) {
       const uint64_t reply_cache_id = co_await restore_();
@@ -82,10 +94,11 @@ Task<Result<Packed>> GroupConnection::send_until_answered(Call call) {
   Attempts attempts(*this, call.resent == Resent::kGetsCachedReply);
   while (true) {
     if (!attempts.is_ready()) co_await attempts.get_ready();
+    if (is_dropped_) co_return fail(ESTALE);
     std::optional<Semaphore::Permit> permit;
     if (call.is_sync) {
       co_await permit.emplace(syncing_).wait();
-      if (!attempts.is_ready()) continue;
+      if (!attempts.is_ready() || is_dropped_) continue;
     }
     if (call.allowed && !call.allowed()) co_return fail(EIO);
     if (call.pack_in_doubt && attempts.in_doubt()) call.request = call.pack_in_doubt();
@@ -102,6 +115,7 @@ Task<Result<Packed>> GroupConnection::send(std::string_view name, PackedRequest 
   tag.term = term_;
   if (term_ != 0) request.body += encode(tag);
   const TimePoint begun = loop_.now();
+  const Unanswered counted(*this);
   auto outcome = co_await server->call(std::move(request));
   loop_.stats().called[name].add(loop_.now() - begun, !outcome);
   // An application sees only the errno, so the brick's words go to the log.
@@ -112,12 +126,8 @@ Task<Result<Packed>> GroupConnection::send(std::string_view name, PackedRequest 
   co_return outcome;
 }
 
-// A group caches replies across a failover only if it has mirrors, and only for clients that
-// reclaim.
 GroupConnection::Attempts::Attempts(GroupConnection& group, bool gets_cached_reply)
-    : group_(group),
-      needs_slot_(gets_cached_reply && group.restore_ && group.members_.size() > 1),
-      backoff_(group.loop_, 250ms, 1s) {}
+    : group_(group), gets_cached_reply_(gets_cached_reply), backoff_(group.loop_, 250ms, 1s) {}
 
 GroupConnection::Attempts::~Attempts() {
   if (tag_.sequence == 0) return;
@@ -125,10 +135,16 @@ GroupConnection::Attempts::~Attempts() {
   group_.free_slots_.push_back(tag_.slot);
 }
 
+// A group caches replies across a failover only for clients that reclaim, and never in term 0.
+bool GroupConnection::Attempts::lacks_slot() const {
+  return gets_cached_reply_ && group_.restore_ && group_.term_ != 0 && tag_.sequence == 0;
+}
+
 bool GroupConnection::Attempts::is_ready() const {
+  if (group_.is_dropped_) return true;
   return group_.restored_binding_ == group_.binding_ &&
          (binding_ != group_.binding_ || pause_ == 0s) &&
-         (!needs_slot_ || tag_.sequence != 0 || !group_.free_slots_.empty());
+         (!lacks_slot() || !group_.free_slots_.empty());
 }
 
 Task<> GroupConnection::Attempts::get_ready() {
@@ -146,7 +162,7 @@ bool GroupConnection::Attempts::in_doubt() {
 }
 
 RequestTag GroupConnection::Attempts::begin() {
-  if (needs_slot_ && tag_.sequence == 0) {
+  if (lacks_slot()) {
     tag_ = {.slot = group_.free_slots_.back(), .sequence = ++group_.last_sequence_};
     group_.free_slots_.pop_back();
   }

@@ -32,6 +32,10 @@ class GroupConnection : Immovable {
   [[nodiscard]] bool has_restore() const { return restore_ != nullptr; }
 
   void set_members(std::vector<std::shared_ptr<BrickConnection>> members);
+  /// The group has left the volume. Calls fail with ESTALE from now on, as for an object that is
+  /// gone.
+  void drop();
+  [[nodiscard]] bool is_dropped() const { return is_dropped_; }
   /// Call whenever a member has changed.
   void review();
   /// Calls wait from now on.
@@ -112,8 +116,10 @@ class GroupConnection : Immovable {
     bool is_final(const Result<Packed>& outcome);
 
    private:
+    [[nodiscard]] bool lacks_slot() const;
+
     GroupConnection& group_;
-    const bool needs_slot_;
+    const bool gets_cached_reply_;
     RequestTag tag_;
     uint64_t binding_ = 0;
     uint64_t reply_cache_id_ = 0;
@@ -121,6 +127,19 @@ class GroupConnection : Immovable {
     bool in_doubt_ = false;
     Backoff backoff_;
     Duration pause_{};
+  };
+
+  /// Counts a request while it is on its way.
+  class Unanswered : Immovable {
+   public:
+    explicit Unanswered(GroupConnection& group) : group_(group) { ++group_.unanswered_; }
+    ~Unanswered() {
+      if (--group_.unanswered_ == 0 && group_.restored_binding_ != group_.binding_)
+        group_.changed_.notify_all();
+    }
+
+   private:
+    GroupConnection& group_;
   };
 
   Task<Result<Packed>> send_until_answered(Call call);
@@ -132,6 +151,10 @@ class GroupConnection : Immovable {
   Restore restore_;
   std::vector<std::shared_ptr<BrickConnection>> members_;
   std::shared_ptr<BrickConnection> server_;
+  /// The server or, while there is none, the last one. It may still owe answers.
+  std::shared_ptr<BrickConnection> last_server_;
+  size_t unanswered_ = 0;
+  bool is_dropped_ = false;
   Term term_ = 0;
   uint64_t session_number_ = 0;
   std::optional<WriteVerifier> verifier_;

@@ -95,6 +95,7 @@ void VolumeConnection::adopt(const Definition& definition) {
       place(member, before);
       members.push_back(bricks_[member.id]);
     }
+    if (members.empty()) groups_[index].drop();
     groups_[index].set_members(std::move(members));
   }
   update_options();

@@ -23,7 +23,7 @@ enum class Role : uint8_t {
   kHealing = 3,
   /// It neither serves nor has heard from a primary lately.
   kWaiting = 4,
-  /// It was replaced by another brick.
+  /// It was replaced by another brick, or removed.
   kRetired = 5,
 };
 
@@ -38,10 +38,37 @@ struct HealProgress {
   uint64_t bytes_sent = 0;
   /// Whether it is under way. If not, these are the figures of the last one.
   bool running = false;
+  /// How much of the primary's data it has compared, and in how many milliseconds.
+  uint64_t bytes_compared = 0;
+  uint64_t elapsed_ms = 0;
 
   static auto fields(auto& m) {
     return std::tie(m.brick, m.everything, m.items_left, m.items_done, m.files_sent, m.bytes_sent,
-                    m.running);
+                    m.running, m.bytes_compared, m.elapsed_ms);
+  }
+};
+
+/// How far a home has come with a data move, since its primary took over.
+struct MoveProgress {
+  /// See Definition::move_id.
+  uint64_t id = 0;
+  /// It is still looking for files, so more may be left.
+  bool is_scanning = true;
+  uint64_t files_seen = 0;
+  uint64_t files_moved = 0;
+  uint64_t files_left = 0;
+  uint64_t bytes_moved = 0;
+  uint64_t bytes_left = 0;
+  /// Since it began to copy.
+  uint64_t elapsed_ms = 0;
+  /// Those of the files left that need an administrator, such as damaged ones.
+  uint64_t files_stuck = 0;
+  /// What went wrong last, and with which file.
+  std::string trouble;
+
+  static auto fields(auto& m) {
+    return std::tie(m.id, m.is_scanning, m.files_seen, m.files_moved, m.files_left, m.bytes_moved,
+                    m.bytes_left, m.elapsed_ms, m.files_stuck, m.trouble);
   }
 };
 
@@ -86,8 +113,11 @@ struct Describe {
     bool holds_files = false;
     /// Tells this process from one that serves a copy of its directory.
     Token run{};
+    /// From the serving brick of a home, during a data move.
+    std::optional<MoveProgress> move;
     static auto fields(auto& m) {
-      return std::tie(m.greeting, m.member_status, m.directory, m.space, m.holds_files, m.run);
+      return std::tie(m.greeting, m.member_status, m.directory, m.space, m.holds_files, m.run,
+                      m.move);
     }
   };
   using Reply = Bytes;
@@ -204,14 +234,18 @@ struct ListNameless {
   };
   struct Request {
     Cursor from;
+    /// Asks for `bytes`.
+    bool measures = false;
     static uint32_t reply_capacity() { return 11 * kMaxIds; }
-    static auto fields(auto& m) { return std::tie(m.from); }
+    static auto fields(auto& m) { return std::tie(m.from, m.measures); }
   };
   struct Reply {
     /// Empty at the end.
     std::optional<Cursor> next;
     Buffer payload;  // A vector of FileIds.
-    static auto fields(auto& m) { return std::tie(m.next); }
+    /// The space that they take.
+    uint64_t bytes = 0;
+    static auto fields(auto& m) { return std::tie(m.next, m.bytes); }
   };
 };
 
@@ -279,8 +313,10 @@ struct CheckEtcd {
                                      kNoChange};
   struct Request {
     std::vector<std::string> urls;
+    /// It also fails unless the brick can read a key there.
+    bool must_answer = false;
 
-    static auto fields(auto& m) { return std::tie(m.urls); }
+    static auto fields(auto& m) { return std::tie(m.urls, m.must_answer); }
   };
   using Reply = Empty;
 };

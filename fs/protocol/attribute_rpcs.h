@@ -117,9 +117,16 @@ struct GetSpace {
     uint64_t free_files = 0;
     /// The same for bricks that share a filesystem.
     uint64_t filesystem = 0;
+    /// For `this_group`: whether clients are keeping it busy, so that a move should give way.
+    bool is_busy = false;
+
+    /// A move leaves 2% of a disk to clients.
+    [[nodiscard]] uint64_t room_for_moves() const {
+      return available_bytes - std::min(available_bytes, total_bytes / 50);
+    }
     static auto fields(auto& m) {
       return std::tie(m.total_bytes, m.free_bytes, m.available_bytes, m.total_files, m.free_files,
-                      m.filesystem);
+                      m.filesystem, m.is_busy);
     }
   };
 };

@@ -24,26 +24,56 @@ constexpr size_t kMaxCopies = 3;
 using Level = uint32_t;
 constexpr Level kNewestLevel = 2;
 
+/// Numbers one member's time as its group's primary, as in Raft. A later term has a higher number.
+/// A brick that has no mirror serves in its Group::base_term.
+using Term = uint64_t;
+
+/// A definition's version is its primary's term, and a count below that. So two primaries never
+/// give out the same one, and the later primary's is higher.
+constexpr uint64_t first_version_of(Term term) { return term << 24; }
+
 /// One brick of a group.
 struct Member {
   Token id{};
   /// The host is empty for a brick that began as a volume of its own, until another joins it.
   Address address;
+  /// It is being filled, and does not count as one of the group's copies yet, like a Raft learner.
+  bool is_joining = false;
+  /// It is to go, once those that stay are in sync. A joining member that is called off has both.
+  bool is_leaving = false;
 
   bool operator==(const Member&) const = default;
-  static auto fields(auto& m) { return std::tie(m.id, m.address); }
+  static auto fields(auto& m) { return std::tie(m.id, m.address, m.is_joining, m.is_leaving); }
 };
 
 /// One brick, or several that hold copies of the same files. Each is then a *mirror* of the others.
 struct Group {
+  /// Empty once the group has been drained and *dropped*. Its number is never used again.
   std::vector<Member> members;
   /// The member whose files the group starts from.
   Token founder{};
+  /// Above every term in which the group had mirrors before, since clients ignore a term that
+  /// falls. It rises whenever the group goes back to one brick.
+  Term base_term = 0;
+  /// The founder keeps the group's view, in place of etcd, while it is copied to its replacement.
+  bool keeps_own_view = false;
+  /// Its objects are being moved to other groups.
+  bool is_draining = false;
 
   [[nodiscard]] const Member* find(const Token& brick) const;
+  [[nodiscard]] bool is_mirrored() const { return members.size() > 1; }
+  [[nodiscard]] bool is_dropped() const { return members.empty(); }
+  [[nodiscard]] bool takes_objects() const { return !is_dropped() && !is_draining; }
+  /// Whether a member is joining or leaving.
+  [[nodiscard]] bool is_changing() const;
+  /// How many members it had before that change, and will have after it.
+  [[nodiscard]] size_t copies() const;
+  [[nodiscard]] size_t copies_to_be() const;
 
   bool operator==(const Group&) const = default;
-  static auto fields(auto& m) { return std::tie(m.members, m.founder); }
+  static auto fields(auto& m) {
+    return std::tie(m.members, m.founder, m.base_term, m.keeps_own_view, m.is_draining);
+  }
 };
 
 /// What a volume consists of. Only group 0 changes it. Every brick keeps a copy, and whoever meets
@@ -62,6 +92,9 @@ struct Definition {
   Level level = 1;
   /// Only a holder of the volume key is shown these.
   KeyTable keys;
+  /// Not 0 while objects are being moved: out of the draining groups or, if there is none, so that
+  /// all groups have their share. Each such *data move* has another number.
+  uint64_t move_id = 0;
 
   static Definition of_one_brick(const Token& id, const std::string& name, const Token& brick);
 
@@ -69,8 +102,19 @@ struct Definition {
   /// functions assume that it has passed.
   [[nodiscard]] Result<> check() const;
 
-  [[nodiscard]] size_t copies() const { return groups.front().members.size(); }
+  [[nodiscard]] size_t copies() const { return groups.front().copies(); }
   [[nodiscard]] bool is_replicated() const { return copies() > 1; }
+  /// The groups that have not been dropped.
+  [[nodiscard]] std::vector<GroupIndex> groups_in_use() const;
+  [[nodiscard]] bool is_draining() const;
+  [[nodiscard]] bool is_changing_members() const;
+  /// Whether the bricks are at work on a change of the volume's shape. There is one at a time.
+  [[nodiscard]] bool is_reshaping() const { return move_id != 0 || is_changing_members(); }
+  /// What the volume is once that work is done. `last_term` must be at least that of every group
+  /// which is changing.
+  [[nodiscard]] Definition completed(Term last_term) const;
+  /// Release 1 needs groups of equal size, and knows nothing of joining members.
+  [[nodiscard]] Definition for_release_1() const;
   [[nodiscard]] std::optional<GroupIndex> group_of(const Token& brick) const;
   [[nodiscard]] const Member* find(const Token& brick) const;
   /// Every brick, group by group.
@@ -78,7 +122,8 @@ struct Definition {
 
   bool operator==(const Definition&) const = default;
   static auto fields(auto& m) {
-    return std::tie(m.id, m.name, m.version, m.groups, m.settings, m.etcd, m.level, m.keys);
+    return std::tie(m.id, m.name, m.version, m.groups, m.settings, m.etcd, m.level, m.keys,
+                    m.move_id);
   }
 };
 

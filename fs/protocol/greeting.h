@@ -10,10 +10,6 @@
 
 namespace rdmafs::fs {
 
-/// Numbers one member's time as its group's primary, as in Raft. A later term has a higher number.
-/// A brick that has no mirror always serves in term 0.
-using Term = uint64_t;
-
 /// A notice with the brick's current state. It is sent on each new link and whenever any of it
 /// changes.
 struct News {
@@ -61,7 +57,7 @@ struct Greeting {
   }
 };
 
-/// Follows the encoded fields of every file request to a group with mirrors.
+/// Follows the encoded fields of every file request to a brick whose term is not 0.
 struct RequestTag {
   /// The brick refuses a request of any term but its own.
   Term term = 0;

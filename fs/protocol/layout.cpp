@@ -1,16 +1,28 @@
 #include "fs/protocol/layout.h"
 
 #include <algorithm>
-#include <set>
 
 namespace rdmafs::fs {
 
 bool Layout::is_valid() const {
-  std::set<GroupIndex> groups;
-  for (const Object& object : objects) groups.insert(object.group);
-  return version == kVersion && unit == kStripeUnit && tree_bytes == kStripeUnit &&
-         !objects.empty() && objects.size() <= kMaxStripeWidth && groups.size() == objects.size() &&
-         *groups.rbegin() < kMaxBricks && (histories.empty() || histories.size() == objects.size());
+  const bool is_known = version == kVersion
+                            ? series.empty()
+                            : version == kMovedVersion && series.size() == objects.size();
+  if (!is_known || unit != kStripeUnit || tree_bytes != kStripeUnit || objects.empty() ||
+      objects.size() > kMaxStripeWidth || moved_from.size() > kMaxStripeWidth) {
+    return false;
+  }
+  for (size_t object = 0; object < objects.size(); ++object) {
+    if (objects[object].group >= kMaxBricks || find(place(object)) != object) return false;
+  }
+  return histories.empty() || histories.size() == objects.size();
+}
+
+std::optional<size_t> Layout::find(ObjectPlace wanted) const {
+  for (size_t object = 0; object < objects.size(); ++object) {
+    if (place(object) == wanted) return object;
+  }
+  return std::nullopt;
 }
 
 std::vector<Layout::Piece> Layout::split(uint64_t offset, uint64_t size) const {
@@ -65,6 +77,12 @@ uint64_t Layout::blocks() const {
   uint64_t sum = 0;
   for (const Object& object : objects) sum += object.blocks;
   return sum;
+}
+
+std::vector<ObjectPlace> MoveRecord::leftovers(const std::optional<Layout>& layout) const {
+  std::vector<ObjectPlace> unused = objects;
+  std::erase_if(unused, [&](ObjectPlace place) { return layout && layout->find(place); });
+  return unused;
 }
 
 Failure lost_object(const Layout& layout, size_t object) {

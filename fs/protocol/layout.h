@@ -8,8 +8,8 @@
 namespace rdmafs::fs {
 
 // Striping. Every file has a local file in the home's directory *tree*, which holds its name, its
-// attributes and its first unit. The later units of a striped file lie in *objects*, at most one in
-// each group, and its Layout says which.
+// attributes and its first unit. The later units of a striped file lie in *objects*, as a rule one
+// in each group, and its Layout says which.
 
 /// The size of a unit. A file's first unit stays in the tree, so a small file costs one brick. It
 /// is also the largest request, so that one touches at most two bricks.
@@ -21,11 +21,44 @@ constexpr size_t kMaxStripeWidth = 16;
 /// other. The home raises it to keep writes that are under way from landing, as at a truncation.
 using Generation = uint64_t;
 
-/// An object goes by its file's id with the top bit set, and takes the RPCs in data_rpcs.h.
+/// Tells a file's objects apart. It is 0 until an object is moved, and each copy gets another. So a
+/// request that was meant for the old object cannot reach the new one.
+using Series = uint8_t;
+
+/// An object goes by its file's id with the top bit set, and its series in the 8 bits below. It
+/// takes the RPCs in data_rpcs.h.
 constexpr uint64_t kObjectBit = uint64_t{1} << 63;
-constexpr FileId object_id(FileId file) { return FileId{number(file) | kObjectBit}; }
+constexpr unsigned kSeriesShift = 55;
+static_assert(kMaxBricks <= 1 << (kSeriesShift - kSerialBits));
+
+constexpr FileId object_id(FileId file, Series series = 0) {
+  return FileId{number(file) | kObjectBit | uint64_t{series} << kSeriesShift};
+}
 constexpr bool is_object(FileId id) { return (number(id) & kObjectBit) != 0; }
-constexpr FileId owner_of(FileId object) { return FileId{number(object) & ~kObjectBit}; }
+constexpr Series series_of(FileId object) {
+  return static_cast<Series>(number(object) >> kSeriesShift);
+}
+constexpr FileId owner_of(FileId id) {
+  return is_object(id) ? FileId{number(id) % (uint64_t{1} << kSeriesShift)} : id;
+}
+
+/// Names one of a file's objects.
+struct ObjectPlace {
+  GroupIndex group = 0;
+  Series series = 0;
+
+  bool operator==(const ObjectPlace&) const = default;
+  static auto fields(auto& m) { return std::tie(m.group, m.series); }
+};
+
+/// The write verifier that a group had when it took some of a file's bytes.
+struct GroupVerifier {
+  GroupIndex group = 0;
+  WriteVerifier verifier = 0;
+
+  bool operator==(const GroupVerifier&) const = default;
+  static auto fields(auto& m) { return std::tie(m.group, m.verifier); }
+};
 
 /// Whether these bytes all lie in the part of a file that is never striped.
 constexpr bool in_first_unit(uint64_t offset, uint64_t size) {
@@ -60,6 +93,12 @@ struct ObjectHistory {
     return now == verifier ? written : synced;
   }
 
+  /// Call when the object has been truncated to this length.
+  void cut_to(uint64_t length) {
+    written.length = std::min(written.length, length);
+    synced.length = std::min(synced.length, length);
+  }
+
   bool operator==(const ObjectHistory&) const = default;
   static auto fields(auto& m) { return std::tie(m.written, m.verifier, m.synced); }
 };
@@ -78,6 +117,8 @@ struct ExpectedObject {
 /// its objects, in each of which they lie end to end.
 struct Layout {
   static constexpr uint32_t kVersion = 1;
+  /// For a layout that has `series`. Release 1 refuses it.
+  static constexpr uint32_t kMovedVersion = 2;
 
   struct Object {
     GroupIndex group = 0;
@@ -115,9 +156,25 @@ struct Layout {
   std::vector<Object> objects;
   /// One for each object, from the file's first write at level 2. Until then, none.
   std::vector<ObjectHistory> histories;
+  /// One for each object, once any has been moved. Until then, none.
+  std::vector<Series> series;
+  /// The groups that objects were moved from, as they were then. A client that has unsynced writes
+  /// there learns from this whether the move may have missed them.
+  std::vector<GroupVerifier> moved_from;
 
   /// Whether this release can use it. The other functions assume so.
   [[nodiscard]] bool is_valid() const;
+
+  [[nodiscard]] ObjectPlace place(size_t object) const {
+    return {objects[object].group, series.empty() ? Series{0} : series[object]};
+  }
+  [[nodiscard]] FileId id_of(size_t object) const { return object_id(key, place(object).series); }
+  /// The index of the object that is there, if any is.
+  [[nodiscard]] std::optional<size_t> find(ObjectPlace wanted) const;
+  /// Likewise, by the object's own id.
+  [[nodiscard]] std::optional<size_t> find(GroupIndex group, FileId object) const {
+    return find({group, series_of(object)});
+  }
 
   /// Splits a range at the borders of units. It is meant for the few units of one request.
   [[nodiscard]] std::vector<Piece> split(uint64_t offset, uint64_t size) const;
@@ -141,8 +198,25 @@ struct Layout {
   bool operator==(const Layout&) const = default;
   static auto fields(auto& m) {
     return std::tie(m.version, m.unit, m.tree_bytes, m.key, m.generation, m.cut_at, m.fence_id,
-                    m.objects, m.histories);
+                    m.objects, m.histories, m.series, m.moved_from);
   }
+};
+
+/// A file's record of a move of its objects. It is stored before the first new object is made, so
+/// whatever becomes of the move, its leftovers can be found: they are the objects in this record
+/// that the file's layout does not name.
+struct MoveRecord {
+  /// The last that was given out, also by moves that failed.
+  Series last_series = 0;
+  /// The old objects and the new ones.
+  std::vector<ObjectPlace> objects;
+  /// The file was all in the tree. If it has a layout now, its bytes there are left over too.
+  bool was_whole = false;
+
+  [[nodiscard]] std::vector<ObjectPlace> leftovers(const std::optional<Layout>& layout) const;
+
+  bool operator==(const MoveRecord&) const = default;
+  static auto fields(auto& m) { return std::tie(m.last_series, m.objects, m.was_whole); }
 };
 
 /// For a file whose layout names an object that its group does not have, or has too little of.

@@ -3,21 +3,12 @@
 #include <array>
 #include <vector>
 
-#include "fs/protocol/definition.h"
-#include "fs/protocol/types.h"
+#include "fs/protocol/layout.h"
 #include "net/rpc/rpc.h"
 
 // Replies that several RPCs share. ChangeTraits, in traits.h, explains retimed().
 
 namespace rdmafs::fs {
-
-/// The write verifier that a group had when it took some of a file's bytes.
-struct GroupVerifier {
-  GroupIndex group = 0;
-  WriteVerifier verifier = 0;
-
-  static auto fields(auto& m) { return std::tie(m.group, m.verifier); }
-};
 
 /// The reply of an RPC that reads a file's attributes.
 struct Described : Attributes {

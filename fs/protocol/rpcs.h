@@ -8,6 +8,7 @@
 #include "fs/protocol/heal_rpcs.h"
 #include "fs/protocol/internal_changes.h"
 #include "fs/protocol/key_rpcs.h"
+#include "fs/protocol/move_rpcs.h"
 #include "fs/protocol/name_rpcs.h"
 #include "fs/protocol/replica_rpcs.h"
 #include "fs/protocol/state_rpcs.h"
@@ -19,7 +20,7 @@
 namespace rdmafs::fs {
 
 using AllRpcs = decltype(StateRpcs() + NameRpcs() + AttributeRpcs() + DataRpcs() + StripeRpcs() +
-                         AdminRpcs() + SubvolumeRpcs() + ClientRpcs() + KeyRpcs() +
+                         AdminRpcs() + SubvolumeRpcs() + ClientRpcs() + KeyRpcs() + MoveRpcs() +
                          InternalChanges() + ReplicaRpcs() + HealRpcs());
 static_assert(AllRpcs::has_unique_ids(), "two RPCs have the same id");
 

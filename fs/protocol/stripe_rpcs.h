@@ -32,8 +32,10 @@ struct GetLayout {
     Attributes attributes;
     /// Empty if the whole file is in the tree.
     std::optional<Layout> layout;
+    /// With `as_stored`: the objects in the file's MoveRecord.
+    std::vector<ObjectPlace> moving;
     static std::array<Attributes, 0> retimed() { return {}; }
-    static auto fields(auto& m) { return std::tie(m.attributes, m.layout); }
+    static auto fields(auto& m) { return std::tie(m.attributes, m.layout, m.moving); }
   };
 };
 
@@ -74,12 +76,14 @@ struct Commit {
     GroupVerifier where;
     uint64_t blocks = 0;
     uint64_t version = 0;
+    Series series = 0;
 
-    static Stored from(GroupIndex group, const Changed& reply) {
-      return {{group, reply.verifier}, reply.attributes.blocks, reply.version};
+    static Stored from(ObjectPlace place, const Changed& reply) {
+      return {{place.group, reply.verifier}, reply.attributes.blocks, reply.version, place.series};
     }
+    [[nodiscard]] ObjectPlace place() const { return {where.group, series}; }
 
-    static auto fields(auto& m) { return std::tie(m.where, m.blocks, m.version); }
+    static auto fields(auto& m) { return std::tie(m.where, m.blocks, m.version, m.series); }
   };
   struct Request {
     FileId file{};

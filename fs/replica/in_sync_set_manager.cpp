@@ -31,6 +31,7 @@ Task<TermEnd> InSyncSetManager::run() {
     primary_->track_new_members();
     check_not_behind();
     co_await check_disk();
+    co_await release_leaving();
     co_await check_view();
     if (primary_->has_ended()) break;
     begin_if_verified();
@@ -54,11 +55,14 @@ void InSyncSetManager::end() {
 }
 
 BackupTracker* InSyncSetManager::successor(std::optional<Token> wanted) const {
+  const auto merit = [&](const BackupTracker& backup) {
+    return std::pair(!state_.is_leaving(backup.id()), backup.progress().applied());
+  };
   BackupTracker* best = nullptr;
   for (BackupTracker& backup : primary_->backups()) {
     if (!backup.progress().belongs_in_view() || !state_.role.view().has(backup.id())) continue;
     if (wanted && wanted != backup.id()) continue;
-    if (best == nullptr || backup.progress().applied() > best->progress().applied()) best = &backup;
+    if (best == nullptr || merit(backup) > merit(*best)) best = &backup;
   }
   return best;
 }
@@ -158,6 +162,20 @@ Task<> InSyncSetManager::check_disk() {
   primary_->review();
 }
 
+Task<> InSyncSetManager::release_leaving() {
+  if (primary_->has_ended()) co_return;
+  const bool can_spare = can_spare_leaving(state_.store.directory->own_group(), state_.role.view());
+  for (BackupTracker& backup : primary_->backups()) {
+    if (state_.is_leaving(backup.id()) && (can_spare || !state_.role.view().has(backup.id())))
+      backup.give_up("it is leaving the group");
+  }
+  if (can_spare && serving_ && state_.is_leaving(state_.self) &&
+      successor(std::nullopt) != nullptr) {
+    rare<"a primary hands over in order to leave its group">();
+    co_await hand_over();
+  }
+}
+
 // ---- The view
 
 std::vector<BackupTracker*> InSyncSetManager::find_leavers() {
@@ -192,7 +210,7 @@ void InSyncSetManager::restart(BackupTracker& backup) {
     state_.loop.log().warn("going on without {}: {}", backup.member()->name(), why);
   }
   primary_->review();
-  if (state_.members.contains(id)) return backup.start_over();
+  if (state_.members.contains(id) && !state_.is_leaving(id)) return backup.start_over();
   primary_->backups().remove_if([&](const BackupTracker& other) { return &other == &backup; });
 }
 

@@ -39,6 +39,8 @@ class InSyncSetManager : Immovable {
 
  private:
   Task<> check_disk();
+  /// Lets the members go that are to leave the group, this one included, once it can spare them.
+  Task<> release_leaving();
   void check_not_behind();
   Task<> check_view();
   Task<> watch_etcd();

@@ -1,5 +1,6 @@
 #include "fs/replica/primary.h"
 
+#include "fs/replica/election/rules.h"
 #include "fs/replica/replay.h"
 #include "net/base/rare.h"
 
@@ -39,9 +40,17 @@ void Primary::track_new_members() {
     const Token& id = entry.first;
     const auto is_its = [&](const BackupTracker& backup) { return backup.id() == id; };
     if (std::ranges::any_of(backups_, is_its)) continue;
+    if (state_.is_leaving(id) && !state_.role.view().has(id)) continue;
     backups_.emplace_back(state_, entry.second, term_, !open_ && state_.role.view().has(id),
                           [this] { news_.notify_all(); });
   }
+}
+
+bool Primary::has_changed_members() const {
+  const auto is_leaving = [&](const Token& member) { return state_.is_leaving(member); };
+  return !ended_ && can_spare_leaving(state_.store.directory->own_group(), state_.role.view()) &&
+         std::ranges::none_of(state_.role.view().in_sync, is_leaving) &&
+         std::ranges::none_of(backups_, is_leaving, &BackupTracker::id);
 }
 
 void Primary::review() {

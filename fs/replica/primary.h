@@ -22,7 +22,7 @@ class Primary final : public Replication {
 
   [[nodiscard]] Term term() const { return term_; }
   std::list<BackupTracker>& backups() { return backups_; }
-  /// Adds a tracker for each member that has none.
+  /// Adds a tracker for each member that has none, unless that is leaving and out of the view.
   void track_new_members();
   /// Call after changing the trackers or the view.
   void review();
@@ -54,6 +54,7 @@ class Primary final : public Replication {
   Duration promise_to_serve(Duration wanted) override;
   Task<Result<Sync::Reply>> sync(Sync::Request request) override;
   Task<Result<Read::Reply>> read_from_backup(Read::Request request) override;
+  [[nodiscard]] bool has_changed_members() const override;
   [[nodiscard]] uint64_t reply_cache_id(const Token& client) const override {
     return state_.replies.reply_cache_id(client);
   }

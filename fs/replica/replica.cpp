@@ -22,7 +22,9 @@ Replica::Replica(Loop& loop, Store& store, std::unique_ptr<DirtyLog> dirty_log,
       backup_(state_, std::move(hooks.applied)),
       candidacy_(state_, backup_, [this] { return lead(); }),
       retiring_(loop),
-      electing_(loop) {}
+      electing_(loop) {
+  state_.is_busy = std::move(hooks.is_busy);
+}
 
 Task<TermEnd> Replica::lead() {
   manager_ = std::make_shared<InSyncSetManager>(state_, serving_);
@@ -39,7 +41,8 @@ void Replica::redefine(const Definition& definition, const Options& options) {
 
   const Group& group = definition.groups[*index];
   candidacy_.set_group(group);
-  state_.minimum = (group.members.size() + 1) / 2;
+  state_.copies = std::min(group.copies(), group.copies_to_be());
+  state_.minimum = minimum_of(state_.copies);
   std::erase_if(state_.members,
                 [&](const auto& entry) { return group.find(entry.first) == nullptr; });
   for (const Member& member : group.members) {

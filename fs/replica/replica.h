@@ -18,6 +18,8 @@ class Replica : Immovable {
     ServingHooks serving;
     /// A backup has changed the store, so files may have been removed.
     std::function<void()> applied;
+    /// See ReplicaState::is_busy.
+    std::function<bool()> is_busy;
   };
 
   /// Blocks while it reads the dirty log.

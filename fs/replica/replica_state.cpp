@@ -57,6 +57,12 @@ Task<> ReplicaState::store_records(std::optional<uint64_t> everywhere) {
     complain(fmt::format("cannot write .rdmafs/member: {}; check the disk", stored.error().text()));
 }
 
+bool ReplicaState::is_leaving(const Token& member) const {
+  const auto definition = store.directory->definition();
+  const Member* listed = definition->find(member);
+  return listed != nullptr && listed->is_leaving;
+}
+
 void ReplicaState::complain(std::string what) {
   if (what == trouble_) return;
   trouble_ = std::move(what);

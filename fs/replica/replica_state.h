@@ -44,6 +44,10 @@ class ReplicaState : Immovable {
     return !dirty_log->is_intact() && role.view().in_sync.size() > 1;
   }
 
+  /// Whether the member is to leave the group. Once it is out of the view, it never comes back.
+  /// This goes by the stored definition, which a backup gets before it can be primary.
+  [[nodiscard]] bool is_leaving(const Token& member) const;
+
   /// What keeps the member from working, for `rdmafs volume status`. Empty if all is well.
   [[nodiscard]] const std::string& trouble() const {
     return etcd_trouble_.empty() ? trouble_ : etcd_trouble_;
@@ -68,10 +72,14 @@ class ReplicaState : Immovable {
   ReplicatedReplies replies;
   /// Whoever changes the store, the position or the replies holds this lock.
   RangeLock changing;
-  /// The other members, by id. Replica::redefine() sets this field and the next.
+  /// The other members, by id. Replica::redefine() sets this field and the next two.
   std::map<Token, std::shared_ptr<MemberConnection>> members;
-  /// With fewer copies in sync than this, clients' changes wait. It is one of two, or two of three.
+  /// The group's copies, before or after a change of its members, whichever are fewer.
+  size_t copies = 1;
+  /// With fewer copies in sync than this, clients' changes wait.
   size_t minimum = 1;
+  /// Whether clients are keeping this brick busy.
+  std::function<bool()> is_busy;
 
  private:
   Task<> store_records(std::optional<uint64_t> everywhere);

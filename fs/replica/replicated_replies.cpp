@@ -14,7 +14,10 @@ void ReplicatedReplies::note(const Replay::Request& change) {
   }
   const RequestTag& tag = change.origin.tag;
   const auto client = clients_.find(change.origin.client);
-  if (tag.sequence == 0 || tag.slot >= kMaxSlots || client == clients_.end()) return;
+  if (tag.slot >= kMaxSlots || client == clients_.end()) return;
+  // Release 1 numbers no change while it takes the group for one brick, so a resend would run
+  // again.
+  if (tag.sequence == 0) return put_in_doubt(client->first, client->second.reply_cache_id + 2);
   client->second.replies.keep(tag.slot, tag.sequence, Packed{change.reply});
 }
 

@@ -29,6 +29,9 @@ class Replication : Immovable {
   /// Reads from the first backup that can. The result needs no confirm().
   virtual Task<Result<Read::Reply>> read_from_backup(Read::Request request) = 0;
 
+  /// Whether the members that stay in the group are in sync, and no leaving one is or can become
+  /// so.
+  [[nodiscard]] virtual bool has_changed_members() const = 0;
   /// See Reclaim::Reply.
   [[nodiscard]] virtual uint64_t reply_cache_id(const Token& client) const = 0;
   /// For reads, so that one that hangs counts as a stalled disk.

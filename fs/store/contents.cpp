@@ -127,10 +127,10 @@ Result<Open::Reply> Contents::open(const Open::Request& request, const Buffer& r
 Result<Read::Reply> Contents::read(const Read::Request& request, const Buffer& room) {
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
+  const auto size = (*file)->read(request.offset, {room.data(), room.size()});
   if (auto admitted = guard_.admit_read(*file, request.offset, room.size()); !admitted) {
     return propagate(admitted);
   }
-  const auto size = (*file)->read(request.offset, {room.data(), room.size()});
   if (!size) return propagate(size);
   if (auto whole = check_expected(*file, request.expected); !whole) return propagate(whole);
   return Bytes{{}, room.slice(0, *size)};
@@ -315,9 +315,13 @@ Result<CopyRange::Reply> Contents::handle(const CopyRange::Request& request) {
     if (!readable) return propagate(readable);
     const auto admitted = guard_.admit_write(file, request.offset, size, request.generation);
     if (!admitted) return propagate(admitted);
-    return subvolumes_.count(file, {request.offset + size}, [&] {
+    auto bytes = subvolumes_.count(file, {request.offset + size}, [&] {
       return file->copy_from(*source->local, request.from_offset, request.offset, size);
     });
+    // With mirrors, no other change can have run meanwhile.
+    if (!bytes || directory_.is_mirrored()) return bytes;
+    const auto was_readable = guard_.admit_read(*source, request.from_offset, size);
+    return was_readable ? bytes : propagate(was_readable);
   };
   auto copied = change(request.file, copy, request.drops_set_id, size);
   return copied.is(kStaleLayout) ? fail(EOPNOTSUPP) : copied;

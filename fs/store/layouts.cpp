@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "fs/store/format/stripe_labels.h"
-#include "fs/store/ids/id_names.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -32,20 +31,20 @@ void note_written(Layout& layout, size_t object, const Commit::Request& request,
 void note_stored(Layout& layout, const Commit::Request& request) {
   if (request.versioned) layout.histories.resize(layout.objects.size());
   for (const Commit::Stored& stored : request.stored) {
-    const auto object =
-        std::ranges::find(layout.objects, stored.where.group, &Layout::Object::group);
-    if (object == layout.objects.end()) continue;
-    const bool exact = request.kind == Commit::Kind::kAllocate;
-    object->blocks = exact ? stored.blocks : std::max(object->blocks, stored.blocks);
-    if (request.versioned) note_written(layout, object - layout.objects.begin(), request, stored);
+    const auto object = layout.find(stored.place());
+    if (!object) continue;
+    uint64_t& blocks = layout.objects[*object].blocks;
+    blocks =
+        request.kind == Commit::Kind::kAllocate ? stored.blocks : std::max(blocks, stored.blocks);
+    if (request.versioned) note_written(layout, *object, request, stored);
   }
 }
 
 // A power cut here can undo the note that an object exists, after a client was told to write to it.
 bool has_forgotten_object(const Commit::Request& request, const Layout& layout) {
-  return std::ranges::any_of(layout.objects, [&](const Layout::Object& object) {
-    const auto is_its = [&](const auto& stored) { return stored.where.group == object.group; };
-    return !object.exists && std::ranges::any_of(request.stored, is_its);
+  return std::ranges::any_of(request.stored, [&](const Commit::Stored& stored) {
+    const auto object = layout.find(stored.place());
+    return object && !layout.objects[*object].exists;
   });
 }
 
@@ -69,8 +68,7 @@ Result<> commit(const File& file, const Commit::Request& request) {
   Result<> done = file->write(request.offset, request.payload.view());
   if (done && request.versioned) done = mark_as_striped(*file.local, std::max(end, *size));
   // As a write to the file itself would.
-  constexpr const char* kCapabilities = "security.capability";
-  if (done && file->get_xattr(kCapabilities)) done = file->remove_xattr(kCapabilities);
+  if (done && file->get_xattr(kCapabilityXattr)) done = file->remove_xattr(kCapabilityXattr);
 
   if (done) {
     done = file->apply(end > *size ? AttributeChanges{.size = end}
@@ -94,7 +92,9 @@ Result<GetLayout::Reply> Layouts::handle(const GetLayout::Request& request) {
   if (!attributes) return propagate(attributes);
   auto layout = read_layout(*file->local, file->id);
   if (!layout) return propagate(layout);
-  return GetLayout::Reply{*attributes, std::move(*layout)};
+  const auto record = request.as_stored ? read_move_record(*file->local, *layout) : MoveRecord();
+  if (!record) return propagate(record);
+  return GetLayout::Reply{*attributes, std::move(*layout), record->objects};
 }
 
 Result<SetLayout::Reply> Layouts::handle(const SetLayout::Request& request) {
@@ -122,7 +122,7 @@ Result<SetLayout::Reply> Layouts::handle(const SetLayout::Request& request) {
       *before || (*file)->read_id() != FileId::kNone ? store(*file, layout) : fail(ENOSPC);
   if (!*before) guard_.keep_whole(file->id, lacks_xattr_room(stored.code()));
   if (!stored) return propagate(stored);
-  if (*before && (*before)->cut_at && !layout.cut_at) forget_cut(file->id);
+  if (*before && (*before)->cut_at && !layout.cut_at) cuts_.remove(file->id);
   return GetLayout::Reply{*attributes, layout};
 }
 
@@ -209,32 +209,8 @@ Result<QuotaIds> Layouts::quota_ids(FileId id) {
 
 // On a full disk a truncation must work without its note. The next use of the file finishes it.
 Result<> Layouts::store(const File& file, const Layout& layout) const {
-  if (layout.cut_at) std::ignore = note_cut(file.id);
+  if (layout.cut_at) cuts_.add(file.id);
   return write_layout(*file.local, layout);
-}
-
-Result<std::vector<FileId>> Layouts::list_cuts() const {
-  std::vector<FileId> files;
-  const auto cuts = directory_.private_directory().find("cuts");
-  if (cuts.code() == ENOENT) return files;
-  if (!cuts) return propagate(cuts);
-  const auto listed = cuts->list(0, [&](const LocalEntry& entry) {
-    if (const auto id = parse_id_name(entry.name)) files.push_back(*id);
-    return true;
-  });
-  if (!listed) return propagate(listed);
-  return files;
-}
-
-Result<> Layouts::note_cut(FileId file) const {
-  const auto cuts = directory_.open_private("cuts");
-  if (!cuts) return propagate(cuts);
-  const auto made = cuts->make_node(id_name(file), S_IFREG | 0600);
-  return made.code() == EEXIST ? Result<>() : made;
-}
-
-void Layouts::forget_cut(FileId file) const {
-  std::ignore = directory_.private_directory().unlink("cuts/" + id_name(file));
 }
 
 }  // namespace rdmafs::fs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fs/store/contents.h"
+#include "fs/store/file_notes.h"
 
 namespace rdmafs::fs {
 
@@ -14,7 +15,8 @@ class Layouts : Immovable {
         files_(files),
         guard_(guard),
         subvolumes_(subvolumes),
-        contents_(contents) {}
+        contents_(contents),
+        cuts_(directory, "cuts") {}
 
   /// Returns the layout as it is stored, whatever `as_stored` says.
   Result<GetLayout::Reply> handle(const GetLayout::Request& request);
@@ -26,11 +28,9 @@ class Layouts : Immovable {
 
   Result<QuotaIds> quota_ids(FileId id);
 
-  // .rdmafs/cuts lists the files that may have a cut pending (see Layout::cut_at), or whose objects
-  // may lack their QuotaIds, so that the brick finds them again after a restart.
-  Result<std::vector<FileId>> list_cuts() const;
-  Result<> note_cut(FileId file) const;
-  void forget_cut(FileId file) const;
+  /// The files that may have a cut pending (see Layout::cut_at), or whose objects may lack their
+  /// QuotaIds.
+  [[nodiscard]] const FileNotes& cuts() const { return cuts_; }
 
  private:
   Result<> store(const File& file, const Layout& layout) const;
@@ -40,6 +40,7 @@ class Layouts : Immovable {
   StripeGuard& guard_;
   Subvolumes& subvolumes_;
   Contents& contents_;
+  const FileNotes cuts_;
 };
 
 }  // namespace rdmafs::fs

@@ -12,7 +12,7 @@ Result<> Objects::create(FileId object) {
   const auto all = directory_.open_private("objects");
   const auto shard = all ? directory_.open_private(shard_path(number(object))) : propagate(all);
   if (!shard) return propagate(shard);
-  const auto made = shard->make_node(id_name(owner_of(object)), S_IFREG | 0600);
+  const auto made = shard->make_node(object_name(object), S_IFREG | 0600);
   contents_.unsynced_shards().note_name(object);
   if (!made) return made.code() == EEXIST ? Result<>() : made;
   files_.forget({object, nullptr});  // One that was lost may still be open.
@@ -89,7 +89,7 @@ Result<> Objects::remove(FileId object, bool quarantine) {
     const auto to = directory_.open_private("quarantine");
     if (!to) return propagate(to);
     const std::string name =
-        fmt::format("{}-{}", id_name(owner_of(object)), directory_.host().wall_clock().seconds);
+        fmt::format("{}-{}", object_name(object), directory_.host().wall_clock().seconds);
     // It could not move from one project to another.
     const auto opened = files_.open(object);
     const auto status = opened ? (*opened)->status() : propagate(opened);
@@ -130,6 +130,8 @@ Result<ListNameless::Reply> Objects::handle(const ListNameless::Request& request
     if (!directory) return propagate(directory);
     const auto listed = directory->list(at.position, [&](const LocalEntry& entry) {
       if (const auto id = parse_id_name(entry.name)) ids.push_back(orphans ? *id : object_id(*id));
+      const auto status = request.measures ? directory->status(entry.name) : fail(ENOENT);
+      if (status) reply.bytes += status->st_blocks * 512;
       if (ids.size() == ListNameless::kMaxIds) reply.next = {at.directory, entry.next};
       return !reply.next;
     });

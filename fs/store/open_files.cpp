@@ -72,7 +72,8 @@ bool OpenFiles::is_orphan(FileId id) {
 bool OpenFiles::is_slow_to_free(FileId id, const LocalFile& file, uint64_t blocks) const {
   constexpr uint64_t kManyBlocks = (uint64_t{1} << 30) / 512;
   return blocks > kManyBlocks ||
-         (brick_.is_striped() && read_layout(file, id).value_or(std::nullopt));
+         (brick_.is_striped() &&
+          (read_layout(file, id).value_or(std::nullopt) || file.get_xattr(kMoveXattr)));
 }
 
 Result<> OpenFiles::unlink(FileId id, const FilePtr& file, OrphanPolicy orphan_policy,

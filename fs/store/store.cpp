@@ -14,7 +14,9 @@ Store::Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Superblock> l
       contents(*directory, files, open_files, guard, subvolumes, *superblock, log),
       layouts(*directory, files, guard, subvolumes, contents),
       objects(*directory, files, guard, contents, *superblock, deferred_closes),
+      moves(*directory, files, guard, layouts),
       clients(std::move(client_records)),
+      view_file(*directory),
       log_(log) {}
 
 Result<std::unique_ptr<Store>> Store::open(Host& host, const std::string& path,

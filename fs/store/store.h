@@ -4,7 +4,8 @@
 
 #include "fs/store/audit.h"
 #include "fs/store/client_records.h"
-#include "fs/store/layouts.h"
+#include "fs/store/format/view_file.h"
+#include "fs/store/moves.h"
 #include "fs/store/objects.h"
 #include "fs/store/tree.h"
 
@@ -32,6 +33,8 @@ struct Store : Immovable {
       return layouts.handle(request);
     } else if constexpr (requires { objects.handle(request); }) {
       return objects.handle(request);
+    } else if constexpr (requires { moves.handle(request); }) {
+      return moves.handle(request);
     } else if constexpr (requires { subvolumes.handle(request); }) {
       return subvolumes.handle(request);
     } else if constexpr (requires { clients.handle(request); }) {
@@ -76,7 +79,9 @@ struct Store : Immovable {
   Contents contents;
   Layouts layouts;
   Objects objects;
+  Moves moves;
   ClientRecords clients;
+  ViewFile view_file;
 
  private:
   const Log& log_;

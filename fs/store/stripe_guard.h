@@ -25,6 +25,7 @@ class StripeGuard : Immovable {
   }
 
   // Each fails with kStaleLayout.
+  /// Call it after reading, since a move may give the file a layout, and free these bytes.
   [[nodiscard]] Result<> admit_read(const File& file, uint64_t offset, uint64_t size) const;
   /// The answer holds for as long as the lock does.
   Result<Shared> admit_write(const File& file, uint64_t offset, uint64_t size,

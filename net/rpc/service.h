@@ -19,6 +19,8 @@ struct SessionReport {
   uint64_t written_bytes = 0;
   /// All its links are, or none.
   bool is_encrypted = false;
+  /// Whether it asked for a volume by name, as clients do and bricks do not. It is not sent.
+  bool has_named_volume = false;
 
   static auto fields(auto& m) {
     return std::tie(m.host, m.version, m.uses_rdma, m.requests, m.read_bytes, m.written_bytes,

@@ -43,6 +43,7 @@ add_library(rdmafs_simulation OBJECT
   faults/key_faults.cpp
   faults/network_faults.cpp
   faults/plan.cpp
+  faults/reshaping_faults.cpp
   faults/restore_faults.cpp
   faults/strike.cpp
   main.cpp

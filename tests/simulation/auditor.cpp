@@ -27,14 +27,15 @@ Auditor::Auditor(const Shape& shape, sim::SimLoop& time, History& history,
         timer_.start(kInterval);
         audit();
       }) {
-  if (shape.copies > 1) timer_.start(kInterval);
+  if (shape.copies > 1 || shape.is_reshaped) timer_.start(kInterval);
 }
 
 void Auditor::audit() {
   if (excuses_.promises_are_void()) return;
   for (const Member& member : members_) {
     const auto status = member.host.status();
-    if (!status || status->role != fs::Role::kPrimary) continue;
+    if (!status || status->role != fs::Role::kPrimary || !status->copy_status) continue;
+    if (excuses_.view(member.group).epoch == 0) continue;  // Its founder keeps the view.
     if (excuses_.view(member.group).primary == member.host.id()) {
       check_backups(member, status->copy_status->progress);
     } else if (member.host.holds_lease()) {
@@ -99,7 +100,7 @@ void Auditor::check_copies(const std::string& name) {
     return member.group == shape_.home &&
            (may_have_lost_changes(member) || has_in_top(member.host, name));
   });
-  if (2 * copies < shape_.copies && !excuses_.promises_are_void())
+  if (2 * copies < excuses_.copies && !excuses_.promises_are_void())
     history_.violation("auditor", "{} was acknowledged with only {} copies", name, copies);
 }
 

@@ -51,14 +51,14 @@ void Excuses::note_exit(Member& member) {
   member.lacks_replies = true;
   const bool seems_crashed =
       std::exchange(member.has_lost_writes, false) || member.has_future_files;
-  if (seems_crashed && shape_.copies > 1) note_unsynced_at_risk(member);
-  if (shape_.copies == 1 && member.group == shape_.home) replies_were_lost_ = true;
+  if (seems_crashed && (shape_.copies > 1 || shape_.is_reshaped)) note_unsynced_at_risk(member);
+  if (copies == 1 && member.group == shape_.home) replies_were_lost_ = true;
 }
 
 void Excuses::note_unsynced_at_risk(Member& member) {
   if (must_hide_faults) return;
   member.may_lack_unsynced = true;
-  if (shape_.copies == 1 || views_[member.group].in_sync == std::set{member.host.id()})
+  if (copies == 1 || views_[member.group].in_sync == std::set{member.host.id()})
     declare_loss(member.host.machine.name + " has no mirror in sync");
 }
 
@@ -92,8 +92,15 @@ void Excuses::note_lost_objects() {
   declare_loss("a brick without mirrors has lost objects");
 }
 
+void Excuses::forget_view(size_t group) {
+  forgotten_keys_.insert(keys_[group]);
+  views_[group] = {};
+}
+
 void Excuses::note_swap(const std::string& key, const std::string& value) {
+  if (forgotten_keys_.contains(key)) return;
   const size_t group = std::stoul(key.substr(key.rfind('/') + 1));
+  keys_[group] = key;
   const View view = parse_view(value);
   const View before = std::exchange(views_[group], view);
   std::string names;

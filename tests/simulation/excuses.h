@@ -42,7 +42,7 @@ class Excuses : Immovable {
 
   Excuses(const Shape& shape, const sim::SimLoop& time, History& history,
           std::list<Member>& members)
-      : shape_(shape), time_(time), history_(history), members_(members) {}
+      : copies(shape.copies), shape_(shape), time_(time), history_(history), members_(members) {}
 
   // ---- For workloads
   /// Rises whenever changes that were not synced may have been lost.
@@ -75,6 +75,11 @@ class Excuses : Immovable {
   void note_log(std::string_view line);
   void note_lost_objects();
   void note_swap(const std::string& key, const std::string& value);
+  /// The group has gone back to one brick, so its line in etcd means nothing any more.
+  void forget_view(size_t group);
+  /// A client that is out of reach while a group gains its first mirror, or loses its last, may not
+  /// hear what became of its requests.
+  void note_change_of_mode() { replies_were_lost_ |= !shape_.is_calm; }
   void declare_loss(std::string_view why);
   void void_promises(std::string_view why);
   /// Call in pairs, around a fault that may keep a machine from being heard. With no machine, it is
@@ -85,6 +90,8 @@ class Excuses : Immovable {
   /// The latest that etcd has had, even if it has lost it since.
   [[nodiscard]] const View& view(size_t group) { return views_[group]; }
 
+  /// That each group has or, while that is changing, the fewer.
+  size_t copies;
   /// Set during a fault that a group with mirrors must hide altogether.
   bool must_hide_faults = false;
   /// No copy may be able to show that it is the best, so that an administrator has to choose.
@@ -104,6 +111,9 @@ class Excuses : Immovable {
   History& history_;
   std::list<Member>& members_;
   std::map<size_t, View> views_;
+  /// By group, the key of that view. A swap of a forgotten one may still land.
+  std::map<size_t, std::string> keys_;
+  std::set<std::string> forgotten_keys_;
   /// By the machine's name, or the empty one.
   std::map<std::string, Trouble> troubles_;
   Trouble silence_;

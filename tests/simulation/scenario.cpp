@@ -57,8 +57,10 @@ class Scenario : Immovable {
     co_await recover();
     if (!world_.excuses.promises_are_void()) co_await verify();
     for (const std::string& part : world_.canary_parts) {
-      if (std::ranges::none_of(world_.members,
-                               [&](const Member& one) { return has_canary_part(one.host, part); }))
+      const auto has_it = [&](const Member& one) { return has_canary_part(one.host, part); };
+      const bool has_left =
+          world_.excuses.promises_are_void() && std::ranges::any_of(world_.former_members, has_it);
+      if (!has_left && std::ranges::none_of(world_.members, has_it))
         broken(fmt::format("no copy is left of '{}', which all had synced", part));
     }
     for (ClientHost& client : world_.clients) client.shut_down();
@@ -79,6 +81,8 @@ class Scenario : Immovable {
                                      : makers.at(dice_.one_of({0, 0, 0, 1, 2, 3, 3, 4, 5, 5}));
       start(make(world_, fmt::format("{}{}", kind, workloads_.size() + 1), dice_.next()));
     }
+    for (int n = 0; shape_.is_reshaped && n < 2; ++n)
+      start(file_workload(world_, fmt::format("large{}", n), dice_.next()));
     if (shape_.has_subvolume) start(subvolume_workload(world_, "subvolume", dice_.next()));
   }
 
@@ -138,12 +142,21 @@ class Scenario : Immovable {
     const Excuses::View& view = world_.excuses.view(group);
     const auto is_listed = [&](const Member* one) { return view.in_sync.contains(one->host.id()); };
     const bool have_died = std::ranges::none_of(world_.group(group), is_listed);
+    const auto in_sync_at = [](const Member* one) {
+      return one->host.status()
+          .value_or(fs::MemberStatus())
+          .copy_status.value_or(fs::CopyStatus())
+          .in_sync_at;
+    };
     Member* chosen = nullptr;
     for (Member* member : world_.group(group)) {
       const auto status = member->host.status();
       if (!status) continue;
       if (status->trouble.find("restart this brick") != std::string::npos) member->host.terminate();
       if (status->role == fs::Role::kPrimary) return nullptr;
+      // Without a line in etcd, a new brick may be blank.
+      if (view.epoch == 0 && chosen != nullptr && in_sync_at(member) <= in_sync_at(chosen))
+        continue;
       if (!member->is_damaged && (have_died || is_listed(member))) chosen = member;
     }
     return chosen;
@@ -154,7 +167,7 @@ class Scenario : Immovable {
       const std::function is_recovered = [this] { return is_recovered_; };
       const bool is_over = co_await world_.until(is_recovered, 30s);
       if (is_over || world_.excuses.promises_are_void()) co_return;
-      for (size_t group = 0; group < world_.group_count(); ++group) {
+      for (const size_t group : world_.groups_in_use()) {
         Member* member = world_.excuses.may_need_promotion ? choose_for_promotion(group) : nullptr;
         if (member != nullptr) co_await world_.promote(*member);
       }

@@ -4,7 +4,9 @@ namespace rdmafs::simulation {
 
 // Small volumes come most often: they cost less, and their faults meet each other sooner.
 Shape::Shape(uint64_t seed, sim::Dice& dice)
-    : copy_threads(seed % 4 == 3 ? 2 : 0), has_subvolume(seed % 3 == 0) {
+    : copy_threads(seed % 4 == 3 ? 2 : 0),
+      has_subvolume(seed % 3 == 0),
+      is_reshaped(seed >= kFirstReshapingSeed) {
   groups = dice.one_of({1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4});
   if (!has_subvolume && seed % 2 == 0) home = groups - 1;
   has_issued_key = home != 0 && seed % 4 == 0;

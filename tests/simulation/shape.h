@@ -14,6 +14,10 @@ struct Shape {
 
   [[nodiscard]] std::string text() const;
 
+  /// From this seed on, the administrator keeps changing the volume's shape.
+  static constexpr uint64_t kFirstReshapingSeed = 1'000'000;
+
+  /// These two are as at the start.
   size_t groups = 1;
   size_t copies = 1;
   size_t clients = 1;
@@ -36,6 +40,7 @@ struct Shape {
   bool is_calm = false;
   /// A copy may be put back although it is the only one in sync.
   bool is_reckless = false;
+  bool is_reshaped = false;
 };
 
 }  // namespace rdmafs::simulation

@@ -43,6 +43,7 @@ BrickHost& World::add_brick_host() {
 
 Member& World::enrol(BrickHost& host, size_t group) {
   Member& member = members.emplace_back(Member{host, group});
+  group_count_ = std::max(group_count_, group + 1);
   host.on_exit = [this, &member] { excuses.note_exit(member); };
   host.on_disk_error = [this, &member](BrickHost::Call call) {
     excuses.note_disk_error(member, call);
@@ -52,9 +53,15 @@ Member& World::enrol(BrickHost& host, size_t group) {
   return member;
 }
 
+// Faults that are under way may still refer to it.
+void World::retire(const Member& member) {
+  const auto is_it = [&](const Member& other) { return &other == &member; };
+  former_members.splice(former_members.end(), members, std::ranges::find_if(members, is_it));
+}
+
 Task<Result<>> World::set_up() {
   tools::VolumePlan plan{.name = "vol", .copies = shape.copies};
-  if (shape.copies > 1) plan.etcd = {"http://etcd-1:2379", "http://etcd-2:2379"};
+  if (shape.copies > 1) plan.etcd = kEtcdUrls;
   for (size_t n = 0; n < shape.groups * shape.copies; ++n)
     plan.bricks.push_back({enrol(add_brick_host(), n / shape.copies).host.machine.address});
   co_await sleep(1ms);
@@ -101,8 +108,10 @@ fs::VolumeAddress World::mounted_address() {
   return address;
 }
 
-size_t World::group_count() const {
-  return std::ranges::max_element(members, {}, &Member::group)->group + 1;
+std::vector<size_t> World::groups_in_use() const {
+  std::set<size_t> groups;
+  for (const Member& member : members) groups.insert(member.group);
+  return {groups.begin(), groups.end()};
 }
 
 std::vector<Member*> World::group(size_t index) {
@@ -125,7 +134,7 @@ bool World::is_healthy(size_t group_index) {
   return std::ranges::all_of(group(group_index), [&](const Member* member) {
     const auto status = member->host.status();
     if (!status || !status->intact || member->is_damaged) return false;
-    if (shape.copies == 1) return status->role == fs::Role::kPrimary;
+    if (group(group_index).size() == 1) return status->role == fs::Role::kPrimary;
     const bool is_primary = view.primary == member->host.id();
     return view.in_sync.contains(member->host.id()) && status->epoch == view.epoch &&
            status->role == (is_primary ? fs::Role::kPrimary : fs::Role::kBackup);

@@ -18,12 +18,16 @@ class World : Immovable {
   BrickHost& add_brick_host();
   /// Records that the brick is, or is about to be, in the volume.
   Member& enrol(BrickHost& host, size_t group);
+  /// Records that it has left the volume.
+  void retire(const Member& member);
   /// Starts the bricks, creates the volume and any subvolume to mount, and starts the clients.
   Task<Result<>> set_up();
 
   /// Through a brick that is running, if any is.
   [[nodiscard]] fs::VolumeAddress volume_address();
-  [[nodiscard]] size_t group_count() const;
+  /// Those that have been dropped count too.
+  [[nodiscard]] size_t group_count() const { return group_count_; }
+  [[nodiscard]] std::vector<size_t> groups_in_use() const;
   [[nodiscard]] std::vector<Member*> group(size_t index);
   /// The one that etcd names, if that is still a member.
   [[nodiscard]] Member* primary(size_t group_index);
@@ -44,6 +48,9 @@ class World : Immovable {
   /// Runs `volume promote --force` on it, which may fail.
   Task<> promote(Member& member);
 
+  static inline const std::vector<std::string> kEtcdUrls{"http://etcd-1:2379",
+                                                         "http://etcd-2:2379"};
+
   const Shape shape;
   sim::SimLoop time;
   History history;
@@ -51,6 +58,7 @@ class World : Immovable {
   Network network;
   Etcd etcd;
   std::list<Member> members;
+  std::list<Member> former_members;
   Excuses excuses{shape, time, history, members};
   Auditor auditor{shape, time, history, members, excuses};
   /// Notified just before each fault, so that calls are under way when it strikes.
@@ -63,6 +71,10 @@ class World : Immovable {
   bool is_recovering = false;
   /// Above 0 while a command is changing which bricks the volume has.
   int redefinitions = 0;
+  /// Likewise, while one is draining or rebalancing.
+  int data_moves = 0;
+  /// Rises when a change of mirrors begins, and when it ends. So it is odd during one.
+  int mirror_changes = 0;
   /// The commands that workloads are running, which must end before the world does.
   int workload_commands = 0;
 
@@ -71,6 +83,7 @@ class World : Immovable {
   /// Of what the clients mount.
   fs::VolumeAddress mounted_address();
 
+  size_t group_count_ = 0;
   std::deque<Machine> machines_;
   std::deque<BrickHost> brick_hosts_;
 

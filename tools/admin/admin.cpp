@@ -47,6 +47,11 @@ bool only_corrects_addresses(const fs::Definition& present, fs::Definition wante
   return wanted == present;
 }
 
+/// Whether group 0's only brick has died while it was being replaced, and the new one is to go on.
+bool ends_own_view(const fs::Definition& present, const fs::Definition& wanted) {
+  return present.groups.front().keeps_own_view && !wanted.groups.front().keeps_own_view;
+}
+
 }  // namespace
 
 // ---- Survey
@@ -64,7 +69,7 @@ const Survey::Brick* Survey::primary(fs::GroupIndex group) const {
 }
 
 bool Survey::is_in_sync(const Brick& brick) const {
-  if (!definition.is_replicated()) return brick.report.code() != ENODEV;
+  if (!definition.groups[brick.group].is_mirrored()) return brick.report.code() != ENODEV;
   // etcd lists a copy that was restored until a primary has met it.
   if (brick.report) {
     const auto& shown = brick.report->member_status.copy_status;
@@ -88,7 +93,8 @@ bool Survey::is_healthy(const Brick& brick) const {
 }
 
 bool Survey::is_healthy() const {
-  return std::ranges::all_of(bricks, [&](const Brick& brick) { return is_healthy(brick); });
+  return !definition.is_changing_members() &&
+         std::ranges::all_of(bricks, [&](const Brick& brick) { return is_healthy(brick); });
 }
 
 bool Survey::has_release_1(fs::GroupIndex group) const {
@@ -214,7 +220,8 @@ Result<Survey> Admin::survey(const fs::VolumeAddress& volume) {
     Survey survey{latest};
     std::vector<Task<Result<Describe::Report>>> interviews;
     for (const fs::Member& listed : latest.bricks()) {
-      const fs::Member& member = listed.id == entry->member.id ? entry->member : listed;
+      fs::Member member = listed;
+      if (member.id == entry->member.id) member.address = entry->member.address;
       survey.bricks.push_back({member, *latest.group_of(member.id)});
       interviews.push_back(ask_to_describe(member));
     }
@@ -259,7 +266,9 @@ Result<Survey> Admin::redefine(const fs::VolumeAddress& volume, const Change& ch
     if (!sound) return propagate(sound);
     if (wanted == seen->definition) return spread(std::move(*seen));
 
-    if (seen->primary(0) == nullptr && only_corrects_addresses(seen->definition, wanted)) {
+    if (ends_own_view(seen->definition, wanted)) {
+      wanted.version = fs::first_version_of(wanted.groups.front().base_term);
+    } else if (seen->primary(0) == nullptr && only_corrects_addresses(seen->definition, wanted)) {
       ++wanted.version;  // It may be for want of the right ones that nobody serves.
     } else if (seen->primary(0) == nullptr) {
       const auto later =

@@ -35,7 +35,7 @@ Result<> ask_for_clients(GroupSession& volume, fs::GroupIndex group, Census& cen
 
 Census take_census(GroupSession& volume) {
   Census census;
-  for (size_t group = 0; group < volume.group_count(); ++group) {
+  for (const fs::GroupIndex group : volume.definition().groups_in_use()) {
     if (const auto asked = ask_for_clients(volume, group, census); !asked)
       census.failures[group] = asked.error();
   }
@@ -110,7 +110,8 @@ Result<ClientList> list_clients(Admin& admin, const fs::VolumeAddress& volume) {
   GroupSession session(admin, volume);
   if (auto opened = session.open(); !opened) return propagate(opened);
   Census before = take_census(session);
-  if (before.failures.size() == session.group_count()) return fail(before.failures.at(0));
+  if (before.failures.size() == session.definition().groups_in_use().size())
+    return fail(before.failures.at(0));
   const TimePoint begun = admin.loop().now();
   admin.console().run_to_end(sleep_for(admin.loop(), 1s));
   const Census after = take_census(session);
@@ -178,7 +179,7 @@ Result<Token> evict_client(Admin& admin, const fs::VolumeAddress& volume, std::s
   }
 
   std::vector<Task<Result<Empty>>> evictions;
-  for (size_t group = 0; group < session.group_count(); ++group) {
+  for (const fs::GroupIndex group : session.definition().groups_in_use()) {
     if (!census.failures.contains(group))
       evictions.push_back(session.start<fs::Evict>(group, {client->id}));
   }

@@ -222,15 +222,15 @@ Task<Result<bool>> CopyCheck::settle(Entry entry, std::vector<Print> prints) {
 
 // An object that is behind what its file's layout records has no vote, unless all are.
 Task<Result<>> CopyCheck::drop_short_objects(fs::FileId object, Votes* votes) {
-  if (fs::home_of(object) >= volume_.definition().groups.size()) co_return {};
-  auto asking = volume_.call<fs::GetLayout>(fs::home_of(object), {fs::owner_of(object), true});
+  const fs::FileId owner = fs::owner_of(object);
+  if (fs::home_of(owner) >= volume_.definition().groups.size()) co_return {};
+  auto asking = volume_.call<fs::GetLayout>(fs::home_of(owner), {owner, true});
   const auto file = co_await within(loop_, kPrintLimit, std::move(asking));
   if (!file || !*file || !(*file)->layout || (*file)->layout->cut_at) co_return {};
   const fs::Layout& layout = *(*file)->layout;
-  const auto listed = std::ranges::find(layout.objects, group_, &fs::Layout::Object::group);
-  if (!layout.is_valid() || listed == layout.objects.end()) co_return {};
-  const fs::ReadCopy::Request request{
-      std::nullopt, {object, 0, 1, layout.expected(listed - layout.objects.begin())}};
+  const auto listed = layout.is_valid() ? layout.find(group_, object) : std::nullopt;
+  if (!listed) co_return {};
+  const fs::ReadCopy::Request request{std::nullopt, {object, 0, 1, layout.expected(*listed)}};
   Votes left = *votes;
   for (size_t copy = 0; copy < copies_.size(); ++copy) {
     const auto read = co_await ask<fs::ReadCopy>(copy, request);

@@ -20,7 +20,7 @@ using Pass = VolumeCheck::Findings;
 
 Result<Pass> run_pass(Admin& admin, const fs::VolumeAddress& address, const Survey& survey,
                       bool repair) {
-  for (size_t group = 0; group < survey.definition.groups.size(); ++group) {
+  for (const fs::GroupIndex group : survey.definition.groups_in_use()) {
     if (survey.primary(group) == nullptr)
       return fail(EHOSTDOWN, "group {} is away: {}", group, survey.trouble(group));
   }

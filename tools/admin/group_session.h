@@ -19,11 +19,13 @@ class GroupSession : Immovable {
 
   Console& console() { return admin_.console(); }
   [[nodiscard]] size_t group_count() const { return volume_.definition().groups.size(); }
+  [[nodiscard]] const fs::Definition& definition() const { return volume_.definition(); }
   [[nodiscard]] std::vector<Token> passes() const { return volume_.definition().keys.passes; }
   /// It gives the group a moment to come up. That counts from the session's start, so that several
   /// groups that are down cost it once.
   bool is_up(fs::GroupIndex group) {
     const auto serves = [&] { return group < group_count() && volume_.group(group)->is_up(); };
+    if (group < group_count() && definition().groups[group].is_dropped()) return false;
     while (!serves() && age() < 3s) console().run_to_end(sleep_for(admin_.loop(), 2ms));
     return serves();
   }

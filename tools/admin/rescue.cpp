@@ -314,8 +314,7 @@ Result<> Rescue::copy_object(const fs::Layout& layout, size_t index, const Local
   const fs::GroupIndex group = layout.objects[index].group;
   if (!sources_.contains(group))
     return fail(ENOENT, "it has a part in group {}, of which no brick was named", group);
-  auto object =
-      sources_.at(group)->private_directory().find(fs::object_path(fs::object_id(layout.key)));
+  auto object = sources_.at(group)->private_directory().find(fs::object_path(layout.id_of(index)));
   Result<> done = object ? open_regular(*object, O_RDONLY) : propagate(object);
   const auto label = done ? fs::read_object_label(*object) : propagate(done);
   if (done && !label) done = propagate(label);

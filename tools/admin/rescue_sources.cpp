@@ -71,7 +71,8 @@ Result<Sources> open_sources(const std::vector<std::string>& paths) {
   for (auto& brick : bricks) {
     const auto group = latest->group_of(brick->id());
     if (!group)
-      return fail(EINVAL, "{} was replaced by another brick; name that one", brick->path());
+      return fail(EINVAL, "{} was replaced or removed; name the bricks that the volume had last",
+                  brick->path());
     auto& chosen = sources[*group];
     if (!chosen || is_better(*brick, *chosen)) chosen = std::move(brick);
   }

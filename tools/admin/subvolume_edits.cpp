@@ -25,6 +25,7 @@ struct HomeCandidate {
 std::vector<HomeCandidate> find_candidates(TreeSession& tree) {
   std::vector<HomeCandidate> all;
   for (auto group = static_cast<GroupIndex>(tree.group_count()); group-- > 0;) {
+    if (!tree.definition().groups[group].takes_objects()) continue;
     const auto space =
         tree.is_up(group) ? tree.call<fs::GetSpace>(group, {.this_group = true}) : fail(EHOSTDOWN);
     if (space && space->free_files >= space->total_files / 100)
@@ -204,6 +205,8 @@ Result<SubvolumeReport> create_subvolume(Admin& admin, const fs::VolumeAddress& 
       return fail(EINVAL, "the volume has {}, counted from 0, so --group cannot be {}",
                   counted(tree.group_count(), "group"), *home);
     }
+    if (home && !tree.definition().groups[*home].takes_objects())
+      return fail(EINVAL, "group {} has been removed, or is being drained; name another", *home);
     const auto found = find_directory(tree, name, home);
     const bool is_new = found.code() == ENOENT;
     if (!found && !is_new) return propagate(found);

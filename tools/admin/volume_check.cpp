@@ -10,7 +10,9 @@ using fs::FileId;
 using fs::GroupIndex;
 
 std::string object_label(GroupIndex group, FileId object) {
-  return fmt::format("the part of file {} in group {}", fs::number(fs::owner_of(object)), group);
+  const fs::Series series = fs::series_of(object);
+  return fmt::format("the part of file {} in group {}{}", fs::number(fs::owner_of(object)), group,
+                     series == 0 ? "" : fmt::format(", series {}", series));
 }
 
 }  // namespace
@@ -38,12 +40,13 @@ void VolumeCheck::report(bool mended, std::string line) {
 }
 
 Task<Result<VolumeCheck::Findings>> VolumeCheck::run() {
-  for (size_t group = 0; group < unclaimed_.size(); ++group) {
+  const std::vector<GroupIndex> groups = survey_.definition.groups_in_use();
+  for (const GroupIndex group : groups) {
     const auto listed = co_await list_objects(group);
     if (!listed) co_return propagate(listed);
   }
-  const size_t homes = survey_.definition.level >= 2 ? unclaimed_.size() : 1;
-  for (size_t group = 0; group < homes; ++group) {
+  for (const GroupIndex group :
+       std::span(groups).first(survey_.definition.level >= 2 ? groups.size() : 1)) {
     const auto walked = co_await walk(group);
     if (!walked) co_return propagate(walked);
   }
@@ -115,8 +118,8 @@ Task<Result<>> VolumeCheck::list_objects(GroupIndex group) {
 }
 
 Task<Result<>> VolumeCheck::check_objects(std::string path, fs::Layout layout, bool indexed) {
-  const FileId id = fs::object_id(layout.key);
   for (size_t n = 0; n < layout.objects.size(); ++n) {
+    const FileId id = layout.id_of(n);
     const GroupIndex group = layout.objects[n].group;
     if (group < unclaimed_.size()) unclaimed_[group].erase(id);
     const std::string label = object_label(group, id);
@@ -159,7 +162,7 @@ Task<> VolumeCheck::charge_objects() {
 }
 
 Task<Result<bool>> VolumeCheck::is_lost(fs::Layout layout, size_t object, bool indexed) {
-  fs::Read::Request of_object{fs::object_id(layout.key), 0, 1};
+  fs::Read::Request of_object{layout.id_of(object), 0, 1};
   if (!layout.cut_at) of_object.expected = layout.expected(object);
   const auto read = co_await call<fs::Read>(layout.objects[object].group, of_object);
   // One that has been deleted can be read for as long as the brick has it open.
@@ -187,18 +190,20 @@ std::optional<std::string> VolumeCheck::doubt_of_tree(GroupIndex group) const {
 
 Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
   const fs::GetLayout::Request of_file{fs::owner_of(object), true};
-  const GroupIndex home = fs::home_of(object) < unclaimed_.size() ? fs::home_of(object) : 0;
+  const GroupIndex home =
+      fs::home_of(of_file.file) < unclaimed_.size() ? fs::home_of(of_file.file) : 0;
   const auto file = co_await call<fs::GetLayout>(home, of_file);
   if (!file && file.code() != ESTALE) co_return propagate(file);
-  if (file && file->layout &&
-      std::ranges::count(file->layout->objects, group, &fs::Layout::Object::group) != 0)
-    co_return {};
+  if (file && file->layout && file->layout->find(group, object)) co_return {};
+  // A move may be making it, or have yet to free it.
+  const fs::ObjectPlace place{group, fs::series_of(object)};
+  if (file && std::ranges::count(file->moving, place) != 0) co_return {};
   const fs::GetAttributes::Request of_object{object};
   const auto found = co_await call<fs::GetAttributes>(group, of_object);
   if (!found) co_return found.code() == ESTALE ? Result<>() : propagate(found);
 
   const uint64_t inode = fs::number(fs::owner_of(object));
-  if (file && !file->layout && file->attributes.size > fs::kStripeUnit) {
+  if (file && !file->layout && file->attributes.size > fs::kStripeUnit && place.series == 0) {
     report(false,
            fmt::format(
                "file {0} has lost its layout, and reads as zeros where group {1} has its data; "
@@ -213,8 +218,8 @@ Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
     const auto moved = co_await call<fs::RemoveObjects>(group, request);
     if (!moved) co_return propagate(moved);
   }
-  report(moves, fmt::format("group {}: no file claims the object {:016x} of {}{}", group, inode,
-                            amount_text(found->size),
+  report(moves, fmt::format("group {}: no file claims the object {:016x} of {}{}", group,
+                            fs::number(object) & ~fs::kObjectBit, amount_text(found->size),
                             moves   ? "; moved it to .rdmafs/quarantine"
                             : doubt ? "; it stays, since " + *doubt
                                     : ""));

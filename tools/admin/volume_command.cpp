@@ -1,69 +1,11 @@
 // rdmafs volume: reads the words of each subcommand, in GlusterFS's order.
 
 #include "fs/options/option_table.h"
-#include "net/base/text.h"
-#include "tools/admin/administer.h"
-#include "tools/admin/volume_edits.h"
 #include "tools/admin/volume_reports.h"
+#include "tools/admin/volume_words.h"
 
 namespace rdmafs::tools {
 namespace {
-
-Result<> announce(const Result<>& outcome, const std::string& line) {
-  if (outcome) fmt::print("{}\n", line);
-  return outcome;
-}
-
-Result<> read_brick(const std::string& word, Address& address) {
-  if (word.find('/') != word.npos) {
-    return fail(EINVAL,
-                "'{}' names a directory; start rdmafs-brick on that directory, and name the brick "
-                "as HOST[:PORT]",
-                word);
-  }
-  const auto parsed = Address::parse(trimmed(word));
-  if (parsed) address = *parsed;
-  return without_value(parsed);
-}
-
-std::vector<std::string> split_urls(std::string_view text) {
-  std::vector<std::string> urls;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(','), text.size());
-    const std::string url(trimmed(text.substr(0, end)));
-    if (!url.empty()) urls.push_back(url.find("://") == url.npos ? "http://" + url : url);
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return urls;
-}
-
-/// [replica N] [transport T] HOST[:PORT]... [force]
-Result<> read_plan(const Words& words, VolumePlan& plan) {
-  for (size_t n = 0; n < words.size(); ++n) {
-    const std::string word = fs::folded(words[n]);
-    const std::string value = n + 1 < words.size() ? words[n + 1] : "";
-    if (word == "replica") {
-      if (value.size() != 1 || value[0] < '1' || value[0] > '3')
-        return fail(EINVAL, "replica cannot be '{}'; give 1, 2 or 3", value);
-      plan.copies = words[++n][0] - '0';
-    } else if (word == "transport") {
-      const auto setting = fs::parse_volume_setting(word, value);
-      if (!setting) return propagate(setting);
-      plan.settings = {*setting};
-      ++n;
-    } else if (word == "stripe" || word == "disperse" || word == "arbiter" ||
-               word == "redundancy") {
-      return fail(EINVAL,
-                  "there is no '{}'; large files are striped over all groups, and replica 2 or 3 "
-                  "mirrors them",
-                  word);
-    } else if (word != "force" || n + 1 != words.size()) {
-      if (auto read = read_brick(words[n], plan.bricks.emplace_back()); !read) return read;
-    }
-  }
-  return plan.bricks.empty() ? fail(EINVAL, "no brick was named; give each as HOST[:PORT]")
-                             : Result<>();
-}
 
 int create_command(Words words) {
   VolumePlan plan;
@@ -84,51 +26,6 @@ int create_command(Words words) {
     return announce(create_volume(admin, plan),
                     fmt::format("Created. To mount it: mount -t fuse.rdmafs {}:/{} DIR",
                                 plan.bricks.front().text(), plan.name));
-  });
-}
-
-int add_brick_command(Words words) {
-  VolumePlan plan;
-  Words rest;
-  Arguments arguments("rdmafs volume add-brick",
-                      "Adds running, blank bricks as new groups, for new large files to use.");
-  arguments.require_volume();
-  arguments.allow("BRICKS", rest, "HOST[:PORT]..., in multiples of the volume's replica count");
-  const auto check = [&] {
-    auto read = read_plan(rest, plan);
-    return read && !plan.settings.empty()
-               ? fail(EINVAL, "transport is the whole volume's; use `rdmafs volume set`")
-               : read;
-  };
-  return administer(arguments, std::move(words), check, [&](Admin& admin) {
-    return announce(add_bricks(admin, arguments.volume(), plan), "Added.");
-  });
-}
-
-int replace_brick_command(Words words) {
-  std::array<std::string, 2> names;
-  std::array<Address, 2> bricks;
-  Words rest;
-  bool force = false;
-  Arguments arguments("rdmafs volume replace-brick",
-                      "Puts a blank brick in another's place, to be filled from its mirrors. Given "
-                      "a brick that has moved, it records the new address.");
-  arguments.require_volume();
-  arguments.require("OLD", names[0], "HOST[:PORT]");
-  arguments.require("NEW", names[1], "HOST[:PORT], which may be the same");
-  arguments.allow("WORDS", rest, "GlusterFS's `commit force`, which changes nothing");
-  arguments.flag("--force", force, "Accept the loss of a brick that has no mirror");
-  const auto check = [&]() -> Result<> {
-    for (const std::string& word : rest) {
-      if (word != "commit" && word != "force")
-        return fail(EINVAL, "'{}' is one word too many; name one brick and its replacement", word);
-    }
-    const auto read = read_brick(names[0], bricks[0]);
-    return read ? read_brick(names[1], bricks[1]) : read;
-  };
-  return administer(arguments, std::move(words), check, [&](Admin& admin) {
-    return announce(replace_brick(admin, arguments.volume(), bricks[0], bricks[1], force),
-                    "Replaced.");
   });
 }
 
@@ -276,8 +173,11 @@ constexpr std::array kVolumeCommands{
     Command{"evict", "Free a client's locks", evict_command},
     Command{"set", "Set an option, for mounted clients too", set_command},
     Command{"reset", "Take an option back", reset_command},
-    Command{"add-brick", "Add groups", add_brick_command},
+    Command{"add-brick", "Add groups, or a copy to each", add_brick_command},
+    Command{"remove-brick", "Drain groups, or take a copy from each", remove_brick_command},
     Command{"replace-brick", "Put a blank brick in another's place", replace_brick_command},
+    Command{"rebalance", "Spread large files over all groups", rebalance_command},
+    Command{"cancel", "Call off one of those four", cancel_command},
     Command{"heal", "Show what is left to heal", heal_command},
     Command{"promote", "Serve a copy that is out of date", promote_command},
     Command{"upgrade", "Turn on what this release adds, for good", upgrade_command},

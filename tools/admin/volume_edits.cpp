@@ -1,6 +1,9 @@
 #include "tools/admin/volume_edits.h"
 #include "tools/admin/client_list.h"
 #include "tools/admin/keys/issued_keys.h"
+#include "tools/admin/new_bricks.h"
+#include "tools/admin/reshape/copies.h"
+#include "tools/admin/reshape/reshaping.h"
 
 #include <algorithm>
 
@@ -11,78 +14,6 @@ using fs::Definition;
 
 /// Time for new groups to elect their primaries and fill their empty backups.
 constexpr Duration kStartLimit = 12s;
-
-struct Candidate {
-  fs::Member member;
-  fs::Describe::Report report;
-};
-
-Result<std::vector<Candidate>> meet(Admin& admin, const std::vector<Address>& addresses) {
-  std::vector<Candidate> candidates;
-  for (const Address& address : addresses) {
-    auto report = admin.describe(address);
-    if (!report) return propagate(report);
-    candidates.push_back({{report->greeting.brick, address}, std::move(*report)});
-  }
-  return candidates;
-}
-
-Result<> check_blank(const Candidate& brick, bool may_hold_files) {
-  const std::string name = brick.member.address.text();
-  if (const auto& volume = brick.report.greeting.definition) {
-    return fail(EEXIST,
-                "the brick at {} belongs to the volume '{}'; use one that was started on an empty "
-                "directory, without --volume",
-                name, volume->name);
-  }
-  if (!brick.report.space)
-    return fail(EIO, "the disk of the brick at {} does not answer; check it", name);
-  if (!brick.report.holds_files || may_hold_files) return {};
-  return fail(ENOTEMPTY,
-              "the brick at {} holds files, which only a volume's first brick may; empty {}", name,
-              brick.report.directory);
-}
-
-/// A brick that is too old would take the definition, and drop what it does not know.
-Result<> check_level(const Candidate& brick, fs::Level level) {
-  const fs::Greeting& greeting = brick.report.greeting;
-  if (greeting.newest_level >= level) return {};
-  return fail(EPROTONOSUPPORT,
-              "the brick at {} runs rdmafs {}, which does not know level {}; upgrade it",
-              brick.member.address.text(), greeting.version, level);
-}
-
-/// Every client receives the definition.
-Result<> check_has_no_password(const std::vector<std::string>& urls) {
-  if (std::ranges::all_of(urls, [](const auto& url) { return fs::without_password(url) == url; }))
-    return {};
-  return fail(EINVAL,
-              "a URL of etcd must hold no user or password; put USER:PASSWORD in a file on each "
-              "brick, and name that with -o etcd.credentials-file");
-}
-
-/// Through a brick, which has the way to etcd and the certificates. One of release 1 cannot tell.
-Result<> check_etcd(Admin& admin, const std::vector<Candidate>& bricks,
-                    const std::vector<std::string>& urls) {
-  const auto asked = std::ranges::find_if(
-      bricks, [](const Candidate& brick) { return brick.report.greeting.newest_level > 1; });
-  if (urls.size() < 2 || asked == bricks.end()) return {};
-  if (auto sound = fs::check_etcd_urls(urls); !sound) return sound;
-  return without_value(admin.ask<fs::CheckEtcd>(asked->member, {urls}));
-}
-
-/// Bricks and clients on other hosts would look for such a brick on their own.
-Result<> check_reach(const Definition& definition) {
-  const auto is_loopback = [](const fs::Member& member) {
-    const std::string& host = member.address.host;
-    return host == "localhost" || host == "::1" || host.starts_with("127.");
-  };
-  const std::vector<fs::Member> members = definition.bricks();
-  const auto local = std::ranges::find_if(members, is_loopback);
-  if (local == members.end() || std::ranges::all_of(members, is_loopback)) return {};
-  return fail(EINVAL, "other hosts cannot reach a brick at {}; name it as they would",
-              local->address.text());
-}
 
 Result<> append_groups(Definition& definition, const std::vector<Candidate>& bricks,
                        size_t copies) {
@@ -106,8 +37,8 @@ Result<> await_groups(Admin& admin, const fs::VolumeAddress& volume, size_t firs
   };
   const auto survey = admin.await(volume, kStartLimit, is_ready);
   if (!survey) return propagate(survey);
-  for (size_t group = first_group; group < survey->definition.groups.size(); ++group) {
-    if (survey->primary(group) != nullptr) continue;
+  for (const fs::GroupIndex group : survey->definition.groups_in_use()) {
+    if (group < first_group || survey->primary(group) != nullptr) continue;
     return fail(EHOSTDOWN, "group {} is defined but does not serve yet: {}", group,
                 survey->trouble(group));
   }
@@ -115,30 +46,6 @@ Result<> await_groups(Admin& admin, const fs::VolumeAddress& volume, size_t firs
     admin.console().print(
         "Copies are still being filled; `rdmafs volume heal` shows how far they are.");
   return {};
-}
-
-Result<> check_replaceable(const Survey& survey, const Survey::Brick& old, bool force) {
-  if (survey.definition.is_replicated()) {
-    const auto is_other_copy = [&](const Survey::Brick& brick) {
-      return brick.group == old.group && &brick != &old && brick.report && survey.is_in_sync(brick);
-    };
-    if (std::ranges::any_of(survey.bricks, is_other_copy)) return {};
-    return fail(EBUSY,
-                "no other copy of {} is in sync and running; wait for one to heal, or see `rdmafs "
-                "volume promote`",
-                old.name());
-  }
-  if (old.group == 0 || old.report) {
-    return fail(EBUSY,
-                "{} has no mirror to fill a blank brick from; stop it, copy its directory with "
-                "`rsync -aHAX --sparse`, start a brick on the copy, and run this again",
-                old.name());
-  }
-  if (force) return {};
-  return fail(EBUSY,
-              "{} has no mirror, so its subvolumes and the files that have a part on it would be "
-              "lost; add --force to accept that",
-              old.name());
 }
 
 bool is_encrypted(const Definition& definition) {
@@ -191,67 +98,35 @@ Result<> add_bricks(Admin& admin, const fs::VolumeAddress& volume, const VolumeP
   const auto bricks = meet(admin, plan.bricks);
   if (!bricks) return propagate(bricks);
   const auto add = [&](const Survey& survey, Definition& definition) -> Result<> {
-    if (plan.copies != 0 && plan.copies != definition.copies()) {
-      return fail(
-          EINVAL,
-          "the volume has replica {}, and that cannot change; copy its files to a new volume",
-          definition.copies());
-    }
     const auto is_added = [&](const Candidate& brick) {
       return definition.find(brick.member.id) != nullptr;
     };
-    if (std::ranges::all_of(*bricks, is_added)) return {};
-    for (const Candidate& brick : *bricks) {
-      if (auto blank = check_blank(brick, false); !blank) return blank;
-      if (auto able = check_level(brick, definition.level); !able) return able;
+    const size_t copies = definition.groups.front().copies_to_be();
+    if ((plan.copies == 0 || plan.copies == copies) && std::ranges::all_of(*bricks, is_added))
+      return {};
+    if (plan.copies != 0 && plan.copies < copies) {
+      return fail(EINVAL,
+                  "the volume has replica {}; for fewer copies, see `rdmafs volume remove-brick`",
+                  copies);
     }
-    // A brick that began alone has never been told how others reach it.
-    fs::Member& first = definition.groups.front().members.front();
-    if (first.address.host.empty()) first.address = survey.bricks.front().member.address;
-    return append_groups(definition, *bricks, definition.copies());
+    if (definition.is_changing_members()) return check_not_reshaping(definition);
+    for (const Candidate& brick : *bricks) {
+      if (auto fit = check_may_join(brick, definition); !fit) return fit;
+    }
+    record_first_address(survey, definition);
+    if (plan.copies > copies) return add_copies(admin, survey, *bricks, plan, definition);
+    if (!plan.etcd.empty() && plan.etcd != definition.etcd)
+      return fail(EINVAL, "--etcd goes with more copies; to change it, see `rdmafs volume set`");
+    if (definition.move_id != 0)
+      definition.move_id = new_move_id(admin);  // Its plans are outdated.
+    return append_groups(definition, *bricks, copies);
   };
   const auto survey = admin.redefine(volume, add);
   if (!survey) return propagate(survey);
+  if (survey->definition.is_changing_members())
+    return without_value(await_reshaping(admin, volume, kStartLimit));
   return await_groups(admin, volume,
                       survey->definition.group_of(bricks->front().member.id).value_or(0));
-}
-
-Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
-                       const Address& fresh, bool force) {
-  const auto met = meet(admin, {fresh});
-  if (!met) return propagate(met);
-  const Candidate& heir = met->front();
-  const auto original = old == fresh ? fail(EEXIST) : admin.describe(old);
-  if (original && original->greeting.brick == heir.member.id && original->run != heir.report.run) {
-    return fail(EBUSY,
-                "{} is a copy of {}, which still runs; stop both, copy the directory again, and "
-                "start only the copy",
-                fresh.text(), old.text());
-  }
-  const auto replace = [&](const Survey& survey, Definition& definition) -> Result<> {
-    const fs::Member* listed = definition.find(heir.member.id);
-    // A brick that began alone has no address on record, so there is none to correct.
-    if (listed != nullptr && listed->address.host.empty()) return {};
-    const auto found = survey.find(old);
-    if (!found)
-      return listed != nullptr && listed->address == fresh ? Result<>() : propagate(found);
-    if (auto able = check_level(heir, definition.level); !able) return able;
-    const Survey::Brick& brick = **found;
-    if (brick.member.id != heir.member.id) {  // Otherwise it has only moved.
-      Result<> allowed = check_blank(heir, false);
-      if (allowed) allowed = check_replaceable(survey, brick, force);
-      if (!allowed) return allowed;
-    }
-    auto& members = definition.groups[brick.group].members;
-    *std::ranges::find(members, brick.member.id, &fs::Member::id) = heir.member;
-    return check_reach(definition);
-  };
-  const auto survey = admin.redefine(volume, replace);
-  if (!survey || !original) return without_value(survey);
-  // An earlier run may have stopped before it told the old brick, which would go on as primary.
-  const auto& known = original->greeting.definition;
-  if (!known || known->id != survey->definition.id) return {};
-  return admin.offer({original->greeting.brick, old}, survey->definition);
 }
 
 Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::string& name,
@@ -334,9 +209,9 @@ Result<> promote_brick(Admin& admin, const fs::VolumeAddress& volume, const Addr
 }
 
 Result<> rebuild_brick(Admin& admin, const Survey& survey, const Survey::Brick& brick) {
-  if (!survey.definition.is_replicated())
+  if (!survey.definition.groups[brick.group].is_mirrored())
     return fail(EINVAL, "{} has no mirror to be rebuilt from", brick.name());
-  if (auto allowed = check_replaceable(survey, brick, false); !allowed) return allowed;
+  if (auto allowed = check_has_other_copy(survey, brick); !allowed) return allowed;
   return without_value(admin.ask<fs::Distrust>(brick.member, {}));
 }
 

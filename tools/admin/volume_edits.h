@@ -17,11 +17,8 @@ struct VolumePlan {
 };
 
 Result<> create_volume(Admin& admin, const VolumePlan& plan);
-/// Takes the plan's copies and bricks.
+/// Adds groups or, if the plan has more copies than the volume, begins to fill a mirror for each.
 Result<> add_bricks(Admin& admin, const fs::VolumeAddress& volume, const VolumePlan& plan);
-/// `force` accepts the loss of a brick that has no mirror.
-Result<> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
-                       const Address& fresh, bool force);
 /// With no value, the option goes back to its default. `force` accepts that encryption shuts out
 /// clients of release 1.
 Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::string& name,

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "tools/admin/reshape/reshaping.h"
 #include "tools/common/amount.h"
 #include "tools/common/json.h"
 #include "tools/common/table.h"
@@ -86,11 +87,30 @@ std::string heal_text(const Survey& survey, const Brick& brick) {
 }
 
 std::string type_of(const fs::Definition& definition) {
-  const size_t groups = definition.groups.size();
+  const size_t groups = definition.groups_in_use().size();
   if (!definition.is_replicated())
     return groups == 1 ? "one brick" : fmt::format("striped over {} bricks", groups);
   return fmt::format("replica {}{}", definition.copies(),
                      groups == 1 ? "" : fmt::format(", striped over {} groups", groups));
+}
+
+/// Empty for a brick that is there to stay.
+std::string change_of(const Survey& survey, const Brick& brick) {
+  if (survey.definition.groups[brick.group].is_draining) return "draining";
+  return brick.member.is_leaving ? "leaving" : brick.member.is_joining ? "joining" : "";
+}
+
+Json describe_reshaping(const Survey& survey) {
+  const auto report = report_reshaping(survey);
+  if (!report) return nullptr;
+  return {{"kind", report->kind},
+          {"scanning", report->is_scanning},
+          {"bytes_done", report->bytes_done},
+          {"bytes_left", report->bytes_left},
+          {"files_left", report->files_left},
+          {"files_stuck", report->files_stuck},
+          {"seconds_left", report->seconds_left ? Json(*report->seconds_left) : Json()},
+          {"trouble", report->trouble.empty() ? Json() : Json(report->trouble)}};
 }
 
 Json describe_brick(const Survey& survey, const Brick& brick) {
@@ -108,6 +128,7 @@ Json describe_brick(const Survey& survey, const Brick& brick) {
             {"total_inodes", nullptr},
             {"free_inodes", nullptr},
             {"room", nullptr},
+            {"change", change_of(survey, brick).empty() ? Json() : Json(change_of(survey, brick))},
             {"heal", nullptr}};
   if (brick.report && brick.report->space) {
     json["total_bytes"] = brick.report->space->total_bytes;
@@ -129,7 +150,10 @@ void print_status_json(const Survey& survey) {
   for (const Brick& brick : survey.bricks) bricks.push_back(describe_brick(survey, brick));
   const bool healthy =
       survey.is_healthy() && std::ranges::count(survey.bricks, Room::kFull, room_of) == 0;
-  print_json({{"volume", survey.definition.name}, {"healthy", healthy}, {"bricks", bricks}});
+  print_json({{"volume", survey.definition.name},
+              {"healthy", healthy},
+              {"bricks", bricks},
+              {"reshaping", describe_reshaping(survey)}});
 }
 
 }  // namespace
@@ -142,7 +166,7 @@ void print_info(const Survey& survey, bool as_json) {
   const char* transport = options.transport == fs::Transport::kRdma ? "rdma" : "tcp";
   if (as_json) {
     Json json{{"volume", definition.name},      {"id", to_hex(definition.id)},
-              {"replica", definition.copies()}, {"groups", definition.groups.size()},
+              {"replica", definition.copies()}, {"groups", definition.groups_in_use().size()},
               {"transport", transport},         {"etcd", etcd_urls(definition)},
               {"options", Json::object()},      {"bricks", Json::array()},
               {"level", definition.level}};
@@ -162,8 +186,10 @@ void print_info(const Survey& survey, bool as_json) {
   if (!definition.etcd.empty())
     facts.push_back({"etcd:", fmt::format("{}", fmt::join(etcd_urls(definition), ","))});
   for (const Brick& brick : survey.bricks) {
+    const std::string change = change_of(survey, brick);
     facts.push_back({fmt::format("Group {}:", brick.group),
-                     brick.name() + (brick.report ? " " + brick.report->directory : "")});
+                     brick.name() + (brick.report ? " " + brick.report->directory : "") +
+                         (change.empty() ? "" : " (" + change + ")")});
   }
   for (const fs::Setting& setting : definition.settings)
     facts.push_back({"Option:", setting.name + "=" + setting.value});
@@ -185,9 +211,13 @@ void print_status(const Survey& survey, bool as_json) {
     const std::string note =
         !trouble_of(brick).empty() || in_sync ? trouble_of(brick) : heal_text(survey, brick);
     if (!note.empty()) notes += fmt::format("{}: {}\n", brick.name(), printable(note));
+    if (const std::string change = change_of(survey, brick); !change.empty())
+      notes += fmt::format("{}: it is {}\n", brick.name(), change);
     if (room_of(brick) != Room::kEnough)
       notes += fmt::format("{}: {}\n", brick.name(), room_text(brick));
   }
+  if (const auto reshaping = report_reshaping(survey))
+    notes += fmt::format("{}: {}\n", survey.definition.name, reshaping->text());
   const auto can_rise = [&](const Brick& brick) {
     return brick.report && brick.report->greeting.newest_level > survey.definition.level;
   };
@@ -209,6 +239,7 @@ void print_healing(const Survey& survey, bool as_json) {
 }
 
 std::string healing_summary(const Survey& survey) {
+  if (survey.definition.is_changing_members()) return report_reshaping(survey)->text();
   for (const Brick& brick : survey.bricks) {
     if (!survey.is_healthy(brick))
       return fmt::format("{}: {}", brick.name(), heal_text(survey, brick));

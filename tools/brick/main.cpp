@@ -101,6 +101,13 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
   gauge("copies", "The copies that the group is to have.", definition->copies());
   gauge("copies_in_sync", "Those that have every change.", member_status.in_sync.size());
   gauge("heal_items_left", "Files and names that are known to need comparing.", left);
+  if (const auto move = brick.move_progress()) {
+    gauge("move_files_left", "Files of this home that a drain or a rebalance has yet to move.",
+          move->files_left);
+    gauge("move_bytes_left", "The bytes that it has yet to copy for them.", move->bytes_left);
+    gauge("move_files_stuck", "Those that it cannot move; `rdmafs volume status` says why.",
+          move->files_stuck);
+  }
   add_subvolumes(page, brick.subvolumes());
   return page.take();
 }

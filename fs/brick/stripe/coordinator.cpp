@@ -6,25 +6,29 @@ namespace rdmafs::fs {
 namespace {
 
 constexpr Duration kSpreadInterval = 500ms;
+constexpr Duration kReshapingInterval = 200ms;
 constexpr Duration kJunctionInterval = 5s;
 
 }  // namespace
 
-Coordinator::Coordinator(ReplicatedStore& store, const Network& network,
-                         const std::set<FileId>& deleting)
-    : store_(store),
-      volume_(store.loop(), network, {.self = store.local().directory->id()}),
-      groups_(store.loop(), volume_, store.local().directory->group()),
-      stripes_(store, groups_, deleting),
-      background_(store.loop()) {
+Coordinator::Coordinator(const Parts& parts)
+    : store_(parts.store),
+      redefine_(parts.redefine),
+      volume_(store_.loop(), parts.network, {.self = store_.local().directory->id()}),
+      groups_(store_.loop(), volume_, store_.local().directory->group()),
+      stripes_(store_, groups_, parts.deleting),
+      move_(store_, groups_, stripes_, parts.moving),
+      background_(store_.loop()) {
   follow_definition();
   background_.spawn(groups_.own() == 0 ? spread_definition() : follow_junctions());
+  if (groups_.own() == 0) background_.spawn(complete_reshaping());
 }
 
 void Coordinator::follow_definition() { volume_.adopt(*store_.local().directory->definition()); }
 
 void Coordinator::close() {
   background_.cancel();
+  move_.close();
   stripes_.close();
   groups_.close();
 }
@@ -51,6 +55,26 @@ Task<> Coordinator::spread_definition() {
       auto offering = brick->call<Adopt>(offer());
       co_await within(store_.loop(), 2s, std::move(offering));
     }
+  }
+}
+
+Task<> Coordinator::complete_reshaping() {
+  while (true) {
+    co_await sleep_for(store_.loop(), kReshapingInterval);
+    const auto definition = store_.local().directory->definition();
+    if (!definition->is_reshaping()) continue;
+    std::vector<Task<Result<CheckReshaped::Reply>>> questions;
+    for (const GroupIndex group : definition->groups_in_use()) {
+      if (definition->move_id != 0 || definition->groups[group].is_changing())
+        questions.push_back(groups_.call<CheckReshaped>(group, {definition->version}));
+    }
+    const auto answers = co_await all_of(store_.loop(), std::move(questions));
+    if (!std::ranges::all_of(answers, [](const auto& one) { return one && one->is_done; }))
+      continue;
+    Term last_term = 0;
+    for (const auto& answer : answers) last_term = std::max(last_term, answer->term);
+    const auto stored = co_await redefine_(definition->completed(last_term));
+    if (stored) store_.loop().log().info("the change of the volume's shape is complete");
   }
 }
 

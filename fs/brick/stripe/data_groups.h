@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "fs/brick/stripe/placement.h"
 #include "fs/cluster/volume_connection.h"
 #include "net/loop/range_lock.h"
 
@@ -40,7 +41,7 @@ class DataGroups : Immovable {
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> call_object(const Layout& layout, size_t object,
                                                 typename Rpc::Request request) {
-    request.file = object_id(layout.key);
+    request.file = layout.id_of(object);
     // These take as long as the disk does, and starting them again would not help.
     constexpr bool kSlow = std::is_same_v<Rpc, Allocate> || std::is_same_v<Rpc, Sync>;
     const Duration limit = kSlow ? Duration::max() : kUsualLimit;
@@ -50,10 +51,22 @@ class DataGroups : Immovable {
     co_return reply;
   }
 
-  /// Whether a call would fail at once.
+  /// Deletes these objects of a file.
+  Task<Result<>> remove(FileId file, std::vector<ObjectPlace> objects);
+
+  /// Whether a call would fail at once with kGroupAway.
   bool is_away(GroupIndex index);
   /// Whether it is connected now. One that is not may be in a moment.
-  bool is_up(GroupIndex index) { return !is_away(index) && volume_.group(index)->is_up(); }
+  /// A dropped group counts as up, since its calls are answered.
+  bool is_up(GroupIndex index) {
+    return !is_away(index) && (volume_.group(index)->is_up() || volume_.group(index)->is_dropped());
+  }
+  /// See GroupConnection::verifier().
+  WriteVerifier verifier(GroupIndex index) {
+    return volume_.group(index) != nullptr ? volume_.group(index)->verifier() : 0;
+  }
+  /// Takes up a definition, unless it is older.
+  void follow(const Definition& definition) { volume_.adopt(definition); }
   /// From now on every group is away.
   void close() { closed_ = true; }
 
@@ -62,6 +75,12 @@ class DataGroups : Immovable {
   Task<GetSpace::Reply> total_space();
   /// The groups for a new layout.
   Task<std::vector<GroupIndex>> choose_groups();
+  /// Asks the groups for their space, unless that was begun since `not_before`.
+  Task<> refresh_space(TimePoint not_before);
+  /// As of that time: how much a move may bring to each group that takes objects and has answered.
+  [[nodiscard]] std::vector<Room> rooms_for_moves() const;
+  /// Likewise: whether clients keep any group busy.
+  [[nodiscard]] bool is_any_busy() const;
   /// Call when a group has turned out to be full.
   void forget_space() { refreshed_at_.reset(); }
 
@@ -72,7 +91,6 @@ class DataGroups : Immovable {
   };
 
   bool is_worth_waiting(GroupIndex index, Duration waited, Duration limit);
-  Task<> refresh_space(TimePoint not_before);
 
   Loop& loop_;
   VolumeConnection& volume_;

@@ -7,8 +7,7 @@ constexpr Duration kCutRetryInterval = 1s;
 
 void cut_history(ObjectHistory& history, uint64_t length) {
   if (length == 0) history = {};  // The object may be made anew.
-  history.written.length = std::min(history.written.length, length);
-  history.synced.length = std::min(history.synced.length, length);
+  history.cut_to(length);
 }
 
 }  // namespace
@@ -20,6 +19,7 @@ LayoutManager::LayoutManager(ReplicatedStore& store, DataGroups& groups,
       deleting_(deleting),
       fence_id_(store.loop().random()),
       file_locks_(store.loop()),
+      laying_out_(store.loop()),
       background_(store.loop()) {
   background_.spawn(finish_cuts());
 }
@@ -33,6 +33,12 @@ Task<Result<LayoutManager::State>> LayoutManager::load(FileId file) {
   if (deleting_.contains(file)) co_return fail(ESTALE);
   const GetLayout::Request request{file};
   co_return co_await store_.read(request);
+}
+
+Task<bool> LayoutManager::has_changed(const Layout& layout) {
+  const auto now = co_await load(layout.key);
+  co_return !now ? now.code() == ESTALE
+                 : now->layout && now->layout->generation != layout.generation;
 }
 
 Task<Result<LayoutManager::State>> LayoutManager::load_settled(FileId file) {
@@ -58,6 +64,8 @@ Task<Result<LayoutManager::State>> LayoutManager::load_fenced(FileId file) {
 
 Task<Result<LayoutManager::State>> LayoutManager::add_layout(State state, uint64_t end) {
   if (state.layout || end <= kStripeUnit || state.attributes.size > kStripeUnit) co_return state;
+  const uint64_t file = number(state.attributes.id);
+  const RangeLock::Guard noted(laying_out_, {file, file + 1});
   const auto groups = co_await groups_.choose_groups();
   if (groups.empty()) co_return fail(kGroupAway);
   SetLayout::Request request{state.attributes.id,
@@ -171,7 +179,7 @@ Task<Result<>> LayoutManager::charge_objects(Result<State> state) {
   std::vector<Task<Result<Changed>>> calls;
   for (const size_t object : objects) {
     calls.push_back(
-        groups_.call<ChargeObject>(layout.objects[object].group, {object_id(layout.key), **ids}));
+        groups_.call<ChargeObject>(layout.objects[object].group, {layout.id_of(object), **ids}));
   }
   auto charged = co_await all_of(store_.loop(), std::move(calls));
   std::erase_if(charged, [](const auto& outcome) { return outcome.code() == ESTALE; });
@@ -185,7 +193,7 @@ Task<Result<>> LayoutManager::charge(FileId file) {
   auto charged = co_await charge_objects(std::move(state));
   if (charged) co_return charged;
   uncharged_.insert(file);
-  const auto job = [&local = store_.local(), file] { std::ignore = local.layouts.note_cut(file); };
+  const auto job = [&local = store_.local(), file] { local.layouts.cuts().add(file); };
   co_await offload(store_.loop(), JobClass::kBackground, job);
   finish_later();
   co_return charged;
@@ -195,23 +203,22 @@ Task<Result<>> LayoutManager::charge(FileId file) {
 Task<Result<>> LayoutManager::remove_objects(FileId file) {
   PerFileLocks::Guard guard(file_locks_, file);
   co_await guard.wait();
-  const GetLayout::Request question{file};
-  const auto state = co_await store_.read(question);
+  const auto job = [&local = store_.local(), file] { return local.moves.read(file); };
+  const auto state = co_await store_.run_read(job, file);
   const bool unusable = state.code() == EIO && !state.error().message.empty();  // Left to fsck.
   if (!state && state.code() != ESTALE && !unusable) co_return propagate(state);
-  if (!state || !state->layout) co_return {};
-  const auto is_away = [&](const Layout::Object& object) { return groups_.is_away(object.group); };
-  if (std::ranges::any_of(state->layout->objects, is_away)) co_return fail(kGroupAway);
+  if (!state) co_return {};
+  std::vector<ObjectPlace> objects = state->record.leftovers(state->layout);
+  for (size_t n = 0; state->layout && n < state->layout->objects.size(); ++n)
+    objects.push_back(state->layout->place(n));
+  if (objects.empty()) co_return {};
+  const auto is_away = [&](ObjectPlace place) { return groups_.is_away(place.group); };
+  if (std::ranges::any_of(objects, is_away)) co_return fail(kGroupAway);
 
   const Sync::Request removal{file};
   const auto synced = co_await store_.sync(removal);
   if (!synced) co_return propagate(synced);
-  std::vector<Task<Result<Empty>>> calls;
-  for (const Layout::Object& object : state->layout->objects) {
-    calls.push_back(groups_.call<RemoveObjects>(object.group, {{object_id(file)}}));
-  }
-  const auto removed = co_await all_of(store_.loop(), std::move(calls));
-  co_return first_failure(removed);
+  co_return co_await groups_.remove(file, std::move(objects));
 }
 
 // This only marks the cut.
@@ -227,7 +234,7 @@ Task<> LayoutManager::trim(FileId file) {
 }
 
 Task<> LayoutManager::finish_cuts() {
-  const auto job = [&local = store_.local()] { return local.layouts.list_cuts(); };
+  const auto job = [&local = store_.local()] { return local.layouts.cuts().list(); };
   while (true) {
     co_await sleep_for(store_.loop(), kCutRetryInterval);
     const std::set<FileId> overlong = std::exchange(to_trim_, {});
@@ -251,7 +258,7 @@ Task<bool> LayoutManager::finish_cut(FileId file) {
   const auto charged = co_await charge_objects(std::move(state));
   if (!charged) co_return false;
   uncharged_.erase(file);
-  const auto job = [&local = store_.local(), file] { local.layouts.forget_cut(file); };
+  const auto job = [&local = store_.local(), file] { local.layouts.cuts().remove(file); };
   co_await offload(store_.loop(), JobClass::kBackground, job);
   co_return true;
 }

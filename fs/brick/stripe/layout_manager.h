@@ -45,6 +45,11 @@ class LayoutManager : Immovable {
   Task<Result<>> remove_objects(FileId file);
   /// The state as it is stored.
   Task<Result<State>> load(FileId file);
+  /// Whether the file has been cut, fenced or moved since it had this layout. A request for one of
+  /// its objects may then have failed although nothing is lost.
+  Task<bool> has_changed(const Layout& layout);
+  /// Waits for the layouts that are being made, whose groups may be from an earlier definition.
+  Task<> await_new_layouts() { return laying_out_.wait_for_earlier(); }
 
   // The caller of these holds the file's lock.
   /// Like load(), after finishing any truncation that has not reached the objects.
@@ -71,7 +76,7 @@ class LayoutManager : Immovable {
       co_return confirmed ? lost_object(layout, object) : propagate(confirmed);
     }
     if (!changed) co_return propagate(changed);
-    co_return Commit::Stored::from(layout.objects[object].group, *changed);
+    co_return Commit::Stored::from(layout.place(object), *changed);
   }
 
  private:
@@ -91,6 +96,8 @@ class LayoutManager : Immovable {
   const std::set<FileId>& deleting_;
   uint64_t fence_id_;
   PerFileLocks file_locks_;
+  /// By file id.
+  RangeLock laying_out_;
   /// Whether any truncation or charge() may be unfinished.
   bool has_cuts_ = true;
   std::set<FileId> to_trim_;

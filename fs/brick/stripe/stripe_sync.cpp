@@ -35,13 +35,23 @@ Task<Result<Sync::Reply>> StripeSync::sync(Sync::Request request) {
   for (const size_t object : objects)
     calls.push_back(groups_.call_object<Sync>(*state->layout, object, request));
   const auto of_objects = co_await all_of(store_.loop(), std::move(calls));
-  if (auto all = first_failure(of_objects); !all) co_return propagate(all);
+  if (auto all = first_failure(of_objects); !all) {
+    const bool has_changed = co_await layouts_.has_changed(*state->layout);
+    const bool is_gone = all.code() == EIO && !all.error().message.empty();
+    co_return has_changed&& is_gone ? fail(kGroupAway) : propagate(all);
+  }
 
   std::vector<GroupVerifier> verifiers;
   for (size_t n = 0; n < objects.size(); ++n)
     verifiers.push_back({state->layout->objects[objects[n]].group, of_objects[n]->verifier});
   // The note comes first, so that the file's own sync covers it.
   if (state->layout) co_await note_synced(*state->layout, verifiers);
+  for (size_t n = 0; state->layout && n < state->layout->moved_from.size(); ++n) {
+    const GroupVerifier& then = state->layout->moved_from[n];
+    if (then.group != groups_.own() &&
+        std::ranges::count(verifiers, then.group, &GroupVerifier::group) == 0)
+      verifiers.push_back(then);
+  }
   auto synced = co_await store_.sync(request);
   if (synced) synced->objects = std::move(verifiers);
   co_return synced;

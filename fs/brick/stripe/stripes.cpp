@@ -164,6 +164,10 @@ Task<Result<Seek::Reply>> Stripes::seek(Seek::Request request) {
   if (!state) co_return propagate(state);
   auto in_tree = co_await store_.read(request);
   const uint64_t size = state->attributes.size;
+  if (!state->layout && size > kStripeUnit) {  // A move may have taken those bytes away meanwhile.
+    const auto now = co_await layouts_.load(request.file);
+    if (now && now->layout) co_return fail(kGroupAway);
+  }
   if (!state->layout || size <= kStripeUnit || request.offset >= size ||
       (in_tree ? in_tree->offset < kStripeUnit : in_tree.code() != ENXIO)) {
     co_return in_tree;
@@ -174,9 +178,8 @@ Task<Result<Seek::Reply>> Stripes::seek(Seek::Request request) {
   }
   const auto found = co_await all_of(store_.loop(), std::move(calls));
   if (auto all = first_failure(found); !all) {
-    const auto now = co_await layouts_.load(request.file);
-    const bool was_cut = now && now->layout && now->layout->generation != state->layout->generation;
-    co_return was_cut ? fail(kGroupAway) : propagate(all);  // The client then asks again.
+    const bool has_changed = co_await layouts_.has_changed(*state->layout);
+    co_return has_changed ? fail(kGroupAway) : propagate(all);  // The client then asks again.
   }
   uint64_t nearest = size;
   for (const auto& offset : found) nearest = std::min(nearest, *offset);

@@ -50,6 +50,7 @@ Candidacy::Candidacy(ReplicaState& state, Backup& backup, std::function<Task<Ter
 
 void Candidacy::set_group(const Group& group) {
   is_founder_ = group.founder == state_.self;
+  base_term_ = group.base_term;
   stagger_ = kStagger * (group.find(state_.self) - group.members.data());
 }
 
@@ -101,6 +102,8 @@ Task<> Candidacy::consider(GroupView view) {
     state_.views.prefer_another_member();
     co_return state_.complain(kEtcdLostView);
   }
+  // The others may have gone on without it, and without mirrors, so no pre-vote can show its age.
+  if (!is_listed && state_.is_leaving(state_.self)) co_return state_.clear_trouble();
   if (view.epoch == 0 && !is_founder_)
     co_return state_.complain(
         "this copy is empty, and waits for the group's first brick; start that one");
@@ -135,6 +138,7 @@ Task<Decision> Candidacy::pre_vote(GroupView view) {
     answering_since_ = state_.loop.now();
   found.has_waited = state_.loop.now() - answering_since_ >= kAbsenceWait;
   found.is_striped = state_.store.directory->is_striped();
+  found.extra_members = found.members.size() - state_.copies;
   Decision decision = decide_election(found);
   if (decision.kind == Decision::Kind::kWait) co_return decision;
 
@@ -177,7 +181,7 @@ Task<> Candidacy::resign(GroupView view) {
 }
 
 Task<> Candidacy::stand(GroupView view, Claim claim) {
-  const Term term = std::max(view.epoch + 1, std::exchange(wanted_term_, 0));
+  const Term term = std::max({view.epoch + 1, base_term_ + 1, std::exchange(wanted_term_, 0)});
   GroupView wanted{term, term, state_.self, view.in_sync};
   if (view.primary != state_.self) std::erase(wanted.in_sync, view.primary);
   if (view.epoch == 0 || claim == Claim::kBest || !state_.dirty_log->is_intact())
@@ -305,7 +309,8 @@ Task<Result<>> Candidacy::force_view(uint64_t epoch) {
   auto prepared = co_await prepare(Claim::kBest, !view->has(state_.self));
   if (!prepared) co_return prepared;
 
-  const uint64_t next = std::max({epoch, view->epoch, state_.dirty_log->epoch()}) + kEpochLeap;
+  const uint64_t next =
+      std::max({epoch, view->epoch, state_.dirty_log->epoch(), base_term_}) + kEpochLeap;
   const GroupView wanted{next, next, state_.self, {state_.self}};
   const auto outcome = co_await state_.views.swap(*view, wanted);
   if (!outcome) co_return propagate(outcome);

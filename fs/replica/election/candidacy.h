@@ -73,6 +73,8 @@ class Candidacy : Immovable {
 
   /// Only the group's first brick may write its first view.
   bool is_founder_ = false;
+  /// See Group::base_term.
+  Term base_term_ = 0;
   /// Members stand one after another, so that they seldom collide.
   Duration stagger_{};
   bool withdrawn_ = false;

@@ -105,8 +105,10 @@ class Rules {
     if (everyone_answered_) return {Outcome::kStand};
 
     const bool is_seconded = count([&](const MemberReport& one) { return is_eligible(one); }) > 1;
-    const bool has_majority = 2 * count([&](const MemberReport& one) { return is_proven(one); }) >
-                              pre_vote_.members.size();
+    // Enough to include one of any set of copies that can have acknowledged a change.
+    const size_t members = pre_vote_.members.size();
+    const bool has_majority = count([&](const MemberReport& one) { return is_proven(one); }) >
+                              members - minimum_of(members - pre_vote_.extra_members);
     // A member need not have heard of the last change to the view, if another can speak for it.
     uint64_t least_epoch = has_majority ? view_.term : view_.epoch;
     for (const MemberReport& one : all_)
@@ -160,6 +162,17 @@ class Rules {
 };
 
 }  // namespace
+
+// Members that never counted as copies can go as soon as any other is in sync.
+bool can_spare_leaving(const Group& group, const GroupView& view) {
+  const auto stays_in_sync = [&](const Member& member) {
+    return !member.is_leaving && view.has(member.id);
+  };
+  const bool is_called_off = std::ranges::all_of(
+      group.members, [](const Member& member) { return member.is_joining == member.is_leaving; });
+  const size_t in_sync = std::ranges::count_if(group.members, stays_in_sync);
+  return in_sync >= (is_called_off ? 1 : group.copies_to_be());
+}
 
 Decision decide_election(const PreVote& pre_vote) { return Rules(pre_vote).decide(); }
 

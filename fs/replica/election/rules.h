@@ -38,6 +38,8 @@ struct PreVote {
   bool has_waited = false;
   /// Whether the volume has several groups. Its files then depend on their attributes.
   bool is_striped = false;
+  /// How many of the members do not count towards the group's minimum, as they join or leave.
+  size_t extra_members = 0;
 };
 
 struct Decision {
@@ -60,6 +62,12 @@ struct Decision {
 constexpr const char* kEtcdLostView =
     "etcd has lost this group's latest record; if no brick of it serves, choose one with `rdmafs "
     "volume promote`";
+
+/// The fewest copies in sync with which a group takes changes: one of two, or two of three.
+constexpr size_t minimum_of(size_t copies) { return (copies + 1) / 2; }
+
+/// Whether the group can do without its leaving members, if this is its view.
+bool can_spare_leaving(const Group& group, const GroupView& view);
 
 /// The view must have an epoch, unless the candidate is the group's founder.
 Decision decide_election(const PreVote& pre_vote);

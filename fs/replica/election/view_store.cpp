@@ -5,6 +5,13 @@
 namespace rdmafs::fs {
 namespace {
 
+/// A group that has had mirrors before starts afresh, under another key.
+std::string key_name(const Definition& definition, GroupIndex group) {
+  const Term base = group < definition.groups.size() ? definition.groups[group].base_term : 0;
+  return fmt::format("rdmafs/{}/{}{}", to_hex(definition.id), group,
+                     base == 0 ? "" : fmt::format("-{}", base));
+}
+
 /// One line, in one spelling, since etcd compares the bytes.
 std::string view_text(const GroupView& view) {
   std::string text = fmt::format("format 1 epoch {} tenure {} primary {} in_sync", view.epoch,
@@ -37,7 +44,7 @@ Task<Result<GroupView>> parse_answer(Task<Result<EtcdKey::Value>> call) {
 
 ViewStore::ViewStore(Loop& loop, const OpenEtcdKey& open_key, const Definition& definition,
                      GroupIndex group)
-    : key_(open_key(loop, fmt::format("rdmafs/{}/{}", to_hex(definition.id), group))) {}
+    : key_(open_key(loop, key_name(definition, group))) {}
 
 void ViewStore::configure(const Definition& definition, const Options& options) {
   access_ = {definition.etcd, options.etcd_ca_file, options.etcd_cert_file, options.etcd_key_file,

@@ -15,6 +15,12 @@ Result<std::unique_ptr<DirtyLog>> DirtyLog::open(Store& store, const Log& log) {
     return fail(EBADMSG,
                 "cannot read .rdmafs/member; remove it, and this brick is healed from its mirrors");
   }
+  const Term last_seen = std::max(record.epoch, record.min_term);
+  if (last_seen != 0 && last_seen <= store.directory->own_group().base_term) {
+    rare<"a brick finds records from when it last had mirrors">();
+    const auto erased = erase(*store.directory);
+    return erased ? open(store, log) : propagate(erased, ".rdmafs/member");
+  }
   // Nothing says how old a copy is, and the others may have forgotten what it lacks.
   const auto home = file->local().handle();
   if (!home) return propagate(home, ".rdmafs/member");
@@ -33,6 +39,16 @@ Result<std::unique_ptr<DirtyLog>> DirtyLog::open(Store& store, const Log& log) {
   if (auto loaded = dirty_log->load(store, log, record, stored->empty()); !loaded)
     return propagate(loaded);
   return dirty_log;
+}
+
+// The member's record goes last, since it shows that the others are out of date.
+Result<> DirtyLog::erase(const BrickDirectory& directory) {
+  for (const char* name :
+       {"journal.0", "journal.1", CopyProgress::kFileName, MemberRecord::kName}) {
+    const auto removed = directory.private_directory().unlink(name);
+    if (!removed && removed.code() != ENOENT) return removed;
+  }
+  return {};
 }
 
 // The progress is written after every change, and what a change touches is in the dirty log before.

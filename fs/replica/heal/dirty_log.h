@@ -26,6 +26,8 @@ class DirtyLog : Immovable {
   static constexpr size_t kMaxItems = 1 << 20;
 
   static Result<std::unique_ptr<DirtyLog>> open(Store& store, const Log& log);
+  /// Removes its files, for a brick that has no mirrors any more.
+  static Result<> erase(const BrickDirectory& directory);
   DirtyLog(Superblock& superblock, RecordFile file, RecordFile progress,
            std::string_view stored_progress)
       : superblock_(superblock),

@@ -277,7 +277,7 @@ Result<std::vector<Xattr>> read_xattrs(const LocalFile& file) {
   if (!names) return propagate(names);
   // Each host labels its files by its own policy.
   std::erase(*names, "security.selinux");
-  if (file.is_regular()) names->insert(names->end(), {kLayoutXattr, kGenerationXattr});
+  if (file.is_regular()) names->insert(names->end(), {kLayoutXattr, kGenerationXattr, kMoveXattr});
   if (file.is_directory()) names->emplace_back(kDeclarationXattr);
 
   std::vector<Xattr> xattrs;

@@ -26,6 +26,9 @@ Task<Result<>> HealSource::run(bool lacks_room, std::function<void()> equal) {
   }
   auto gathered = co_await gather();
   if (!gathered) co_return gathered;
+  const Group group = state_.store.directory->own_group();
+  const Member* target = group.find(member_.id());
+  gives_way_ = target != nullptr && target->is_joining;
   unsigned brake = 0;
   for (Duration last = Duration::max(); last > kShortRound && brake <= kHardestBrake;) {
     const TimePoint begun = state_.loop.now();
@@ -34,6 +37,7 @@ Task<Result<>> HealSource::run(bool lacks_room, std::function<void()> equal) {
     const Duration took = state_.loop.now() - begun;
     if (took > last / 4 * 3) brake = std::max(1U, 2 * brake);  // Clients are outrunning us.
     last = took;
+    gives_way_ = false;  // Later rounds must catch up with the clients.
   }
 
   RangeLock::Guard pause(state_.changing);
@@ -89,7 +93,7 @@ Task<Result<>> HealSource::run_round(unsigned brake) {
       if (!done) co_return done;
       pause.reset();
       const Duration breather = (state_.loop.now() - begun) / std::max(brake, 1U);
-      if (brake != 0) co_await sleep_for(state_.loop, breather);
+      if (brake != 0 || (gives_way_ && state_.is_busy())) co_await sleep_for(state_.loop, breather);
     }
   } while (!blocked_.empty() && blocked_.size() < std::exchange(blocked_before, blocked_.size()));
   auto last = holds_changes_ ? in_time(run_step(true)) : run_step(true);
@@ -120,6 +124,11 @@ Task<Result<>> HealSource::run_step(bool ends_round) {
   scan_->items.insert(needs->items.begin(), needs->items.end());
   blocked_.insert(needs->blocked.begin(), needs->blocked.end());
   progress_.items_done += states->size();
+  for (const ItemState& state : *states) {
+    const uint64_t most = state.blocks.size() * ItemState::kBlockBytes;
+    if (most != 0) progress_.bytes_compared += std::min(most, state.attributes->size);
+  }
+  progress_.elapsed_ms = (state_.loop.now() - begun_) / 1ms;
   progress_.items_left = scan_->items.size() + changed_.size();
   if (makes_room_) co_return {};
   co_return co_await send_bytes(std::move(needs->extents));

@@ -51,7 +51,10 @@ class HealSource : Immovable {
   const StreamId stream_;
   HealProgress& progress_;
 
+  const TimePoint begun_ = state_.loop.now();
   bool everything_ = false;
+  /// A joining member is in no hurry, since the group has all its copies without it.
+  bool gives_way_ = false;
   bool makes_room_ = false;
   bool holds_changes_ = false;
   const std::shared_ptr<Scan> scan_ = std::make_shared<Scan>();

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include "fs/replica/heal/heal_scan.h"
+#include "fs/store/format/stripe_labels.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -302,7 +303,9 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
   const auto is_cut = [](const Xattr& xattr) {
     return xattr.name == kLayoutXattr && decode<Layout>(xattr.value).value_or(Layout()).cut_at;
   };
-  if (std::ranges::any_of(state.xattrs, is_cut)) std::ignore = store_.layouts.note_cut(file.id);
+  if (std::ranges::any_of(state.xattrs, is_cut)) store_.layouts.cuts().add(file.id);
+  if (std::ranges::count(state.xattrs, kMoveXattr, &Xattr::name) != 0)
+    store_.moves.notes().add(file.id);
   if (done) done = mend_xattrs(*file.local, state.xattrs);
   // The primary may have had no room for a subvolume's label.
   if (lacks_xattr_room(done.code()) && file->remove_xattr(kSubvolumeLabelXattr))

@@ -17,6 +17,8 @@ constexpr std::string_view kPrivateXattrPrefix = "trusted.rdmafs.";
 /// Eight bytes, little-endian.
 constexpr const char* kIdXattr = "trusted.rdmafs.id";
 constexpr const char* kLayoutXattr = "trusted.rdmafs.layout";
+/// Linux removes it whenever the file is written.
+constexpr const char* kCapabilityXattr = "security.capability";
 /// An XattrKind for a file that has a layout. It is never sent to clients.
 constexpr uint8_t kHasLayout = 0x80;
 

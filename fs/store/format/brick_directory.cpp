@@ -176,7 +176,7 @@ Result<> BrickDirectory::check_fit(const Definition& definition) const {
     if (present->id != definition.id) {
       return fail(EEXIST, "it belongs to the volume '{}'; use a blank brick", present->name);
     }
-    if (definition.copies() != present->copies() ||
+    if ((definition.level < 2 && definition.copies() != present->copies()) ||
         definition.groups.size() < present->groups.size() ||
         (group && group != present->group_of(id_))) {
       return fail(EINVAL, "bricks cannot leave their groups, nor groups their volume");
@@ -207,9 +207,9 @@ Result<> BrickDirectory::save(const Definition& definition) {
 void BrickDirectory::publish(Definition definition) {
   const std::lock_guard lock(mutex_);
   striped_ = definition.groups.size() > 1;
-  mirrored_ = definition.is_replicated();
   level_ = definition.level;
   group_ = definition.group_of(id_).value_or(group_);
+  mirrored_ = definition.groups[group_].is_mirrored();
   definition_ = std::make_shared<const Definition>(std::move(definition));
 }
 

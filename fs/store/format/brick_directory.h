@@ -51,6 +51,8 @@ class BrickDirectory : Immovable {
   [[nodiscard]] Level level() const { return level_; }
   /// 0 for a brick that is in none.
   [[nodiscard]] GroupIndex group() const { return group_; }
+  /// As the latest definition has it. The brick must not be blank.
+  [[nodiscard]] Group own_group() const { return definition()->groups[group_]; }
   /// Whether a directory with this id stands for a subvolume in another group.
   [[nodiscard]] bool is_junction(FileId id) const {
     return home_of(id) != 0 && home_of(id) < kMaxBricks && !is_object(id) && group_ == 0;

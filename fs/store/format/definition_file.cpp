@@ -66,22 +66,51 @@ std::vector<TomlNode> items_at(TomlNode node) {
 }
 
 Result<Group> parse_group(TomlNode node) {
-  const auto spelled = check_keys(node, {{"founder"}, {"bricks", toml::node_type::array}});
+  const auto spelled = check_keys(node, {{"founder"},
+                                         {"bricks", toml::node_type::array},
+                                         {"base-term", toml::node_type::integer},
+                                         {"keeps-own-view", toml::node_type::boolean},
+                                         {"draining", toml::node_type::boolean}});
   if (!spelled) return propagate(spelled);
   const auto founder = token_from_hex(text_at(node["founder"]));
   if (!founder)
     return fail(EINVAL, "a group lacks a proper founder; restore the file from another brick");
-  Group group{.founder = *founder};
+  Group group{.founder = *founder,
+              .base_term = node["base-term"].value_or(Term{0}),
+              .keeps_own_view = node["keeps-own-view"].value_or(false),
+              .is_draining = node["draining"].value_or(false)};
   for (const TomlNode brick : items_at(node["bricks"])) {
-    if (auto known = check_keys(brick, {{"id"}, {"address"}}); !known) return propagate(known);
+    const auto known = check_keys(brick, {{"id"},
+                                          {"address"},
+                                          {"joining", toml::node_type::boolean},
+                                          {"leaving", toml::node_type::boolean}});
+    if (!known) return propagate(known);
     const auto id = token_from_hex(text_at(brick["id"]));
     if (!id) return fail(EINVAL, "a brick lacks a proper id; restore the file from another brick");
     const auto address =
         brick["address"] ? Address::parse(text_at(brick["address"])) : Result<Address>();
     if (!address) return propagate(address);
-    group.members.push_back({*id, *address});
+    group.members.push_back(
+        {*id, *address, brick["joining"].value_or(false), brick["leaving"].value_or(false)});
   }
   return group;
+}
+
+// What is at its default is left out, since release 1 refuses a key that it does not know.
+toml::table group_table(const Group& group) {
+  toml::array bricks;
+  for (const Member& member : group.members) {
+    toml::table brick{{"id", to_hex(member.id)}};
+    if (!member.address.host.empty()) brick.insert("address", member.address.text());
+    if (member.is_joining) brick.insert("joining", true);
+    if (member.is_leaving) brick.insert("leaving", true);
+    bricks.push_back(std::move(brick));
+  }
+  toml::table table{{"founder", to_hex(group.founder)}, {"bricks", bricks}};
+  if (group.base_term != 0) table.insert("base-term", static_cast<int64_t>(group.base_term));
+  if (group.keeps_own_view) table.insert("keeps-own-view", true);
+  if (group.is_draining) table.insert("draining", true);
+  return table;
 }
 
 Result<Token> token_at(TomlNode node) {
@@ -180,6 +209,7 @@ Result<Definition> parse_definition(std::string_view toml) {
                                         {"etcd", toml::node_type::array},
                                         {"options", toml::node_type::array},
                                         {"groups", toml::node_type::array},
+                                        {"move", toml::node_type::integer},
                                         {"volume-key"},
                                         {"issued-keys", toml::node_type::array},
                                         {"passes", toml::node_type::array}});
@@ -188,6 +218,7 @@ Result<Definition> parse_definition(std::string_view toml) {
   if (!id) return fail(EINVAL, "it lacks a proper id; restore it from another brick or a backup");
   Definition definition{*id, text_at(top["name"]), top["version"].value_or(uint64_t{0})};
   definition.level = top["level"] ? top["level"].value_or(Level{0}) : 1;
+  definition.move_id = top["move"].value_or(uint64_t{0});
   for (const TomlNode node : items_at(top["groups"])) {
     auto group = parse_group(node);
     if (!group) return propagate(group);
@@ -207,15 +238,7 @@ Result<Definition> parse_definition(std::string_view toml) {
 
 std::string definition_text(const Definition& definition) {
   toml::array groups;
-  for (const Group& group : definition.groups) {
-    toml::array bricks;
-    for (const Member& member : group.members) {
-      toml::table brick{{"id", to_hex(member.id)}};
-      if (!member.address.host.empty()) brick.insert("address", member.address.text());
-      bricks.push_back(std::move(brick));
-    }
-    groups.push_back(toml::table{{"founder", to_hex(group.founder)}, {"bricks", bricks}});
-  }
+  for (const Group& group : definition.groups) groups.push_back(group_table(group));
   toml::array options;
   for (const Setting& setting : definition.settings) {
     options.push_back(toml::table{{"name", setting.name}, {"value", setting.value}});
@@ -229,8 +252,8 @@ std::string definition_text(const Definition& definition) {
                   {"etcd", etcd},
                   {"options", options},
                   {"groups", groups}};
-  // Release 1 refuses a key that it does not know.
   if (definition.level > 1) top.insert("level", int64_t{definition.level});
+  if (definition.move_id != 0) top.insert("move", static_cast<int64_t>(definition.move_id));
   add_key_table(definition.keys, top);
   std::ostringstream text;
   text << top << '\n';

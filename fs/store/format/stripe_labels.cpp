@@ -1,5 +1,7 @@
 #include "fs/store/format/stripe_labels.h"
 
+#include <algorithm>
+
 #include "net/rpc/codec.h"
 
 namespace rdmafs::fs {
@@ -15,6 +17,11 @@ struct LayoutOfLevel1 : Layout {
                     m.objects);
   }
 };
+
+/// What a file has before its first move, and after each that has ended well. It is not stored.
+MoveRecord implied_record(const std::optional<Layout>& layout) {
+  return {layout && !layout->series.empty() ? std::ranges::max(layout->series) : Series{0}};
+}
 
 Result<bool> has_striped_mark(const LocalFile& file) {
   std::array<char, kStripedMark.size()> bytes{};
@@ -49,9 +56,23 @@ Result<> write_layout(const LocalFile& file, const Layout& layout) {
   if (layout.histories.empty())
     return file.set_xattr(kLayoutXattr, encode(LayoutOfLevel1{layout}), 0);
   std::string bytes = encode(layout);
-  bytes.resize(
-      std::max(bytes.size(), kMostFixedBytes + kMostBytesPerObject * layout.objects.size()));
+  const size_t fixed =
+      kMostFixedBytes + encode(layout.series).size() + encode(layout.moved_from).size();
+  bytes.resize(std::max(bytes.size(), fixed + kMostBytesPerObject * layout.objects.size()));
   return file.set_xattr(kLayoutXattr, bytes, 0);
+}
+
+Result<MoveRecord> read_move_record(const LocalFile& file, const std::optional<Layout>& layout) {
+  const auto bytes = file.get_xattr(kMoveXattr);
+  if (!bytes && bytes.code() != ENODATA) return propagate(bytes);
+  return decode<MoveRecord>(bytes.value_or("")).value_or(implied_record(layout));
+}
+
+Result<> write_move_record(const LocalFile& file, const std::optional<Layout>& layout,
+                           const MoveRecord& record) {
+  if (record != implied_record(layout)) return file.set_xattr(kMoveXattr, encode(record), 0);
+  const auto removed = file.remove_xattr(kMoveXattr);
+  return removed.code() == ENODATA ? Result<>() : removed;
 }
 
 Result<> mark_as_striped(const LocalFile& file, uint64_t size) {

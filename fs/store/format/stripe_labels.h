@@ -8,11 +8,17 @@
 namespace rdmafs::fs {
 
 constexpr const char* kGenerationXattr = "trusted.rdmafs.generation";
+constexpr const char* kMoveXattr = "trusted.rdmafs.move";
 
 /// Empty for a file that is all in the tree. Fails with EIO if the layout cannot be used for the
 /// file with this id.
 Result<std::optional<Layout>> read_layout(const LocalFile& file, FileId id);
 Result<> write_layout(const LocalFile& file, const Layout& layout);
+
+/// A file that has no record gets one without objects.
+Result<MoveRecord> read_move_record(const LocalFile& file, const std::optional<Layout>& layout);
+Result<> write_move_record(const LocalFile& file, const std::optional<Layout>& layout,
+                           const MoveRecord& record);
 
 /// A striped file has a mark in its own bytes, just past its first unit, which survives a copy that
 /// drops its layout. `size` is what the file's is about to be.

@@ -27,9 +27,13 @@ inline std::string shard_path(uint64_t shard) {
   return fmt::format("objects/{:02x}", shard % kObjectShards);
 }
 
-/// An object is named after its file.
+/// An object is named after its file and its series.
+inline std::string object_name(FileId object) {
+  return id_name(FileId{number(object) & ~kObjectBit});
+}
+
 inline std::string object_path(FileId object) {
-  return shard_path(number(object)) + "/" + id_name(owner_of(object));
+  return shard_path(number(object)) + "/" + object_name(object);
 }
 
 }  // namespace rdmafs::fs

@@ -3,29 +3,12 @@
 #include "tests/simulation/faults/strike.h"
 #include "tools/admin/client_list.h"
 #include "tools/admin/fsck.h"
-#include "tools/admin/volume_edits.h"
+#include "tools/admin/reshape/copies.h"
 
 namespace rdmafs::simulation {
 namespace {
 
 using tools::Admin;
-
-Task<> add_group(Strike& strike) {
-  constexpr size_t kMostGroups = 4;
-  World& world = strike.world;
-  if (world.redefinitions > 0 || world.group_count() == kMostGroups) co_return;
-  const Raised redefining(world.redefinitions);
-  const size_t group = world.group_count();
-  tools::VolumePlan plan;
-  while (plan.bricks.size() < world.shape.copies)
-    plan.bricks.push_back({world.enrol(world.add_brick_host(), group).host.machine.address});
-  co_await world.sleep(1ms);
-  const OperatorHost::Command add = [&](Admin& admin) {
-    return tools::add_bricks(admin, world.volume_address(), plan);
-  };
-  const std::string words = "volume add-brick";
-  co_await world.insist(words, add);
-}
 
 /// The disk has died, and a blank one takes its place in the same machine.
 Task<> replace_disk(Strike& strike) {
@@ -48,7 +31,8 @@ Task<> replace_disk(Strike& strike) {
   co_await strike.hold();
   const Address address{member.host.machine.address};
   const OperatorHost::Command replace = [&](Admin& admin) {
-    return tools::replace_brick(admin, world.volume_address(), address, address, false);
+    return without_value(tools::replace_brick(admin, world.volume_address(), address, address,
+                                              tools::IfDown::kUseMirror));
   };
   const std::string words = "volume replace-brick " + member.host.machine.name;
   co_await world.insist(words, replace);
@@ -109,6 +93,23 @@ Task<> evict(Strike& strike) {
 }
 
 }  // namespace
+
+Task<> add_group(Strike& strike) {
+  constexpr size_t kMostGroups = 4;
+  World& world = strike.world;
+  if (world.redefinitions > 0 || world.groups_in_use().size() == kMostGroups) co_return;
+  const Raised redefining(world.redefinitions);
+  const size_t group = world.group_count();
+  tools::VolumePlan plan;
+  while (plan.bricks.size() < world.excuses.copies)
+    plan.bricks.push_back({world.enrol(world.add_brick_host(), group).host.machine.address});
+  co_await world.sleep(1ms);
+  const OperatorHost::Command add = [&](Admin& admin) {
+    return tools::add_bricks(admin, world.volume_address(), plan);
+  };
+  const std::string words = "volume add-brick";
+  co_await world.insist(words, add);
+}
 
 std::span<const FaultKind> admin_faults() {
   constexpr unsigned kOnMirror = FaultKind::kNeedsMirrors | FaultKind::kMirrorsHideIt;

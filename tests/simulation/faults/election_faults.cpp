@@ -57,7 +57,7 @@ Task<> interrupt_election(Strike& strike) {
     co_await world.sleep(2 * fs::kHeartbeatInterval);
   }
   Member* primary = world.primary(group);
-  if (primary == nullptr) co_return;
+  if (primary == nullptr || mirrors_of(world, *primary).empty()) co_return;
   strike.note("{} is cut off from etcd, and from its mirrors until one stands",
               primary->host.machine.name);
   const Raised late(world.etcd.late_swaps);
@@ -113,7 +113,7 @@ Task<> delay_old_primary(Strike& strike) {
 Task<> promote_candidate(Strike& strike) {
   World& world = strike.world;
   Member* primary = world.primary(strike.victim().group);
-  if (primary == nullptr || world.shape.copies != 2) co_return;
+  if (primary == nullptr || world.excuses.copies != 2) co_return;
   Member& candidate = *mirrors_of(world, *primary).front();
   const Trouble trouble(world, nullptr, kSilences);
   const Downtime downtime(world, *primary);

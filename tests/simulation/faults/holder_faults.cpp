@@ -120,10 +120,10 @@ Task<> strand_holder(Strike& strike) {
   const auto vigil = std::make_shared<Vigil>(world);
   const bool has_begun = co_await vigil->begin();
   const size_t home = world.shape.home;
-  Member* serving = world.shape.copies == 1 ? world.group(home).front() : world.primary(home);
+  Member* serving = world.excuses.copies == 1 ? world.group(home).front() : world.primary(home);
   if (has_begun && serving != nullptr) {
     const Trouble trouble(world, nullptr, kSilences);
-    const auto twist = static_cast<Twist>(strike.dice.below(world.shape.copies == 1 ? 3 : 4));
+    const auto twist = static_cast<Twist>(strike.dice.below(world.excuses.copies == 1 ? 3 : 4));
     Cuts cuts(world.network);
     strand(strike, twist, vigil->holder.machine, *serving, cuts);
     vigil->change();

@@ -47,7 +47,7 @@ Task<> blackout(Strike& strike) {
 /// All three copies lose power, and the two that return must go on without the third.
 Task<> lose_third_copy(Strike& strike) {
   World& world = strike.world;
-  if (world.shape.copies != 3 || !world.shape.is_calm) co_return;
+  if (world.excuses.copies != 3 || !world.shape.is_calm) co_return;
   Member& absent = strike.victim();
   const PowerCut cut(strike, absent);
   Scope outages(world.time);

@@ -3,18 +3,22 @@
 namespace rdmafs::simulation {
 namespace {
 
+unsigned unfit_for(size_t copies) {
+  return copies == 1 ? FaultKind::kNeedsMirrors : FaultKind::kNeedsOneCopy;
+}
+
 /// Each seed has only some kinds of fault, so that rare ones meet each other, and so that most runs
 /// have no excuse for most errors.
 std::vector<size_t> draw_kinds(sim::Dice& dice, const Shape& shape) {
-  const unsigned lacking =
-      (shape.copies == 1 ? FaultKind::kNeedsMirrors : FaultKind::kNeedsOneCopy) |
-      (shape.adapters.empty() ? FaultKind::kNeedsRdma : 0);
+  const unsigned lacking = (shape.is_reshaped ? 0 : unfit_for(shape.copies)) |
+                           (shape.adapters.empty() ? FaultKind::kNeedsRdma : 0);
   const uint64_t share = dice.one_of({15, 30, 60});
   std::vector<size_t> weighted;
   while (weighted.empty()) {
     for (size_t index = 0; index < fault_kinds().size(); ++index) {
       const FaultKind& kind = fault_kinds()[index];
-      if (dice.percent(share) && (kind.traits & lacking) == 0)
+      if ((kind.traits & FaultKind::kReshapes) == 0 && dice.percent(share) &&
+          (kind.traits & lacking) == 0)
         weighted.insert(weighted.end(), kind.weight, index);
     }
   }
@@ -31,6 +35,26 @@ uint16_t draw_trigger(sim::Dice& dice, const Shape& shape) {
   return dice.one_of({Follow::kId, Replay::kId, Replay::kId, SyncCopy::kId, HandOver::kId,
                       ReadDirtyLog::kId, Reconcile::kId, WriteExtents::kId, Rejoin::kId,
                       Rejoin::kId, Describe::kId});
+}
+
+/// Turns every third fault into a change of the volume's shape. The next one then often waits for a
+/// step of that.
+void add_reshaping(sim::Dice& dice, std::vector<PlannedFault>& faults) {
+  using namespace fs;  // NOLINT(google-build-using-namespace)
+  std::vector<size_t> kinds;
+  for (size_t index = 0; index < fault_kinds().size(); ++index) {
+    if ((fault_kinds()[index].traits & FaultKind::kReshapes) != 0)
+      kinds.insert(kinds.end(), fault_kinds()[index].weight, index);
+  }
+  for (size_t n = 1; n + 1 < faults.size(); n += 3) {
+    faults[n].kind = kinds.at(dice.below(kinds.size()));
+    faults[n].trigger = 0;
+    if (dice.one_in(4)) continue;
+    faults[n + 1].gap = dice.up_to(1ms);
+    faults[n + 1].trigger =
+        dice.one_of({Adopt::kId, Follow::kId, Rejoin::kId, HandOver::kId, CheckReshaped::kId,
+                     ShapeObject::kId, ShapeObject::kId, Seek::kId, Sync::kId, RemoveObjects::kId});
+  }
 }
 
 /// Returns the sender of the next such request, or its receiver. Null if none comes in time.
@@ -50,8 +74,9 @@ Task<> run_fault(World& world, PlannedFault fault, const Machine* suspect) {
 const std::vector<FaultKind>& fault_kinds() {
   static const std::vector<FaultKind> kAll = [] {
     std::vector<FaultKind> all;
-    for (const auto kinds : {host_faults(), network_faults(), election_faults(), disk_faults(),
-                             restore_faults(), admin_faults(), holder_faults(), key_faults()})
+    for (const auto kinds :
+         {host_faults(), network_faults(), election_faults(), disk_faults(), restore_faults(),
+          admin_faults(), holder_faults(), key_faults(), reshaping_faults()})
       all.insert(all.end(), kinds.begin(), kinds.end());
     return all;
   }();
@@ -69,6 +94,7 @@ std::vector<PlannedFault> draw_faults(sim::Dice& dice, const Shape& shape) {
     fault.duration = dice.up_to(dice.one_of<Duration>({20ms, 500ms, 500ms, 4s, 4s, 4s, 8s, 16s}));
     if (dice.one_in(3)) fault.trigger = draw_trigger(dice, shape);
   }
+  if (shape.is_reshaped) add_reshaping(dice, faults);
   return faults;
 }
 
@@ -96,8 +122,9 @@ Task<> run_faults(World& world, const std::vector<PlannedFault>& faults, Scope& 
       const Duration reaction(fault.seed % 3 == 0 ? 0 : fault.seed % 1'000'000);
       co_await world.sleep(reaction);
     }
-    world.excuses.must_hide_faults =
-        world.shape.is_calm && world.shape.copies > 1 && (traits & FaultKind::kMirrorsHideIt) != 0;
+    if ((traits & unfit_for(world.excuses.copies)) != 0) continue;
+    world.excuses.must_hide_faults = world.shape.is_calm && world.excuses.copies > 1 &&
+                                     (traits & FaultKind::kMirrorsHideIt) != 0;
     struck(fault);
     lasting.spawn(run_fault(world, fault, suspect));
     if (runs_alone) co_await world.until(is_quiet, 90s);

@@ -64,9 +64,12 @@ Task<> restore_brick(Strike& strike) {
   const sim::Image image =
       member.backup && !strike.dice.one_in(3) ? *member.backup : member.host.filesystem.snapshot();
   const std::string id = member.host.id();
+  const int mirror_changes = world.mirror_changes;
   co_await strike.hold();
   const bool is_reckless = !is_redundant(world, member);
   if (id != member.host.id() || world.is_recovering) co_return;
+  // A brick must not go back to before its group's mirrors changed, as the manual says.
+  if (mirror_changes != world.mirror_changes || (is_reckless && mirror_changes % 2 != 0)) co_return;
   if (is_reckless && !(world.shape.is_reckless && has_elder(world, member))) co_return;
   if (is_reckless) world.excuses.void_promises("a copy is put back while its group is degraded");
 
@@ -172,8 +175,9 @@ std::vector<std::string> list_objects(const BrickHost& host) {
 /// Reads of what is lost must fail, and never give zeros or old bytes.
 Task<> damage_objects(Strike& strike) {
   World& world = strike.world;
-  if (world.group_count() == 1) co_return;
-  Member& member = *world.group(1 + strike.dice.below(world.group_count() - 1)).front();
+  const std::vector<size_t> groups = world.groups_in_use();
+  if (groups.size() == 1) co_return;
+  Member& member = *world.group(groups.at(1 + strike.dice.below(groups.size() - 1))).front();
   BrickHost& host = member.host;
   const sim::Image earlier = host.filesystem.snapshot();
   co_await strike.hold();

@@ -13,7 +13,8 @@ Task<> probe(World& world, Service service) {
 }  // namespace
 
 Member& Strike::victim() {
-  const size_t group = dice.one_in(2) ? world.shape.home : dice.below(world.group_count());
+  const std::vector<size_t> groups = world.groups_in_use();
+  const size_t group = dice.one_in(2) ? world.shape.home : groups.at(dice.below(groups.size()));
   const std::vector<Member*> members = world.group(group);
   Member* chosen = members.at(dice.below(members.size()));
   const bool prefers_primary = dice.one_in(3);

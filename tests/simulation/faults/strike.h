@@ -114,6 +114,8 @@ struct FaultKind {
     /// It waits for a healthy volume, and the next fault waits for it.
     kRunsAlone = 8,
     kNeedsOneCopy = 16,
+    /// Only for Shape::is_reshaped.
+    kReshapes = 32,
   };
 
   std::string_view name;
@@ -130,7 +132,11 @@ std::span<const FaultKind> holder_faults();
 std::span<const FaultKind> host_faults();
 std::span<const FaultKind> key_faults();
 std::span<const FaultKind> network_faults();
+std::span<const FaultKind> reshaping_faults();
 std::span<const FaultKind> restore_faults();
+
+/// `volume add-brick`, unless another command is changing the bricks.
+Task<> add_group(Strike& strike);
 
 /// Stops the brick in good order, or kills it if that takes too long, as systemd does.
 Task<> stop_brick(World& world, Member& member);

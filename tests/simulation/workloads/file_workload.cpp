@@ -76,7 +76,7 @@ class FileWorkload final : public Workload {
     model_ = {};
     is_abandoned_ = false;
     has_set_id_ = false;
-    units_ = dice_.one_of({1, 1, 2, 3, 6});
+    units_ = world_.shape.is_reshaped ? dice_.one_of({2, 3, 6, 6}) : dice_.one_of({1, 1, 2, 3, 6});
     alignment_ = dice_.one_of({1, 4096});
   }
 

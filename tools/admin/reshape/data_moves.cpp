@@ -1,0 +1,153 @@
+#include "tools/admin/reshape/data_moves.h"
+
+#include <map>
+
+#include "tools/admin/client_list.h"
+#include "tools/admin/reshape/reshaping.h"
+#include "tools/admin/tree_session.h"
+#include "tools/common/amount.h"
+
+namespace rdmafs::tools {
+namespace {
+
+using fs::Definition;
+using fs::GroupIndex;
+
+Result<> check_all_serve(const Survey& survey) {
+  for (const GroupIndex group : survey.definition.groups_in_use()) {
+    if (survey.primary(group) == nullptr)
+      return fail(EHOSTDOWN, "group {} is away: {}", group, survey.trouble(group));
+  }
+  return {};
+}
+
+Result<> mark_as_draining(const std::vector<const Survey::Brick*>& bricks, Definition& definition) {
+  for (const Survey::Brick* brick : bricks) {
+    fs::Group& group = definition.groups[brick->group];
+    if (brick->group == 0) {
+      return fail(
+          EBUSY,
+          "{} is in group 0, which has the volume's names; see `rdmafs volume replace-brick`",
+          brick->name());
+    }
+    if (std::ranges::count(bricks, brick->group, &Survey::Brick::group) !=
+        std::ssize(group.members)) {
+      return fail(
+          EINVAL,
+          "name all {} bricks of group {} to drain it, or say `replica N` to keep fewer copies",
+          group.members.size(), brick->group);
+    }
+    group.is_draining = true;
+  }
+  return {};
+}
+
+Result<> check_is_no_home(TreeSession& tree, const Definition& definition) {
+  for (const GroupIndex asked : definition.groups_in_use()) {
+    if (asked != 0 && !definition.groups[asked].is_draining) continue;
+    const auto subvolumes = tree.list(asked);
+    if (!subvolumes) return propagate(subvolumes);
+    for (const fs::Subvolume& one : *subvolumes) {
+      const GroupIndex home = fs::home_of(one.root);
+      if (home >= definition.groups.size() || !definition.groups[home].is_draining) continue;
+      return fail(
+          EBUSY,
+          "group {} is the home of the subvolume {}; move that with `cp -a` and remove it, or see "
+          "`rdmafs volume replace-brick`",
+          home, asked == 0 ? printable(one.path) : "that `rdmafs fsck` names");
+    }
+  }
+  return {};
+}
+
+Result<uint64_t> measure_objects(TreeSession& tree, GroupIndex group) {
+  uint64_t bytes = 0;
+  for (std::optional next = fs::ListNameless::Cursor{}; next;) {
+    const auto reply = tree.call<fs::ListNameless>(group, {*next, true});
+    if (!reply) return propagate(reply);
+    bytes += reply->bytes;
+    next = reply->next;
+    tree.console().show_progress([&] { return "measuring: " + amount_text(bytes); });
+  }
+  return bytes;
+}
+
+/// Of the groups that stay. Each has as much as its fullest brick, and a shared disk counts once.
+uint64_t room_in(const Survey& survey, const Definition& definition) {
+  std::map<GroupIndex, fs::GetSpace::Reply> fullest;
+  for (const Survey::Brick& brick : survey.bricks) {
+    if (!definition.groups[brick.group].takes_objects() || !brick.report || !brick.report->space)
+      continue;
+    fs::GetSpace::Reply& known =
+        fullest.try_emplace(brick.group, *brick.report->space).first->second;
+    if (brick.report->space->room_for_moves() < known.room_for_moves())
+      known = *brick.report->space;
+  }
+  std::set<uint64_t> filesystems;
+  uint64_t room = 0;
+  for (const auto& [group, space] : fullest)
+    room += filesystems.insert(space.filesystem).second ? space.room_for_moves() : 0;
+  return room;
+}
+
+// The disks' own figures cost nothing, but they include whatever else is on them.
+Result<> check_fits(TreeSession& tree, const Survey& survey, const Definition& definition) {
+  const uint64_t room = room_in(survey, definition);
+  uint64_t used = 0;
+  std::vector<GroupIndex> draining = definition.groups_in_use();
+  std::erase_if(draining, [&](GroupIndex group) { return !definition.groups[group].is_draining; });
+  for (const GroupIndex group : draining) {
+    const auto& space = survey.primary(group)->report->space;
+    used += space ? space->total_bytes - space->free_bytes : room + 1;
+  }
+  if (used <= room) return {};
+  used = 0;
+  for (const GroupIndex group : draining) {
+    const auto bytes = measure_objects(tree, group);
+    if (!bytes) return propagate(bytes);
+    used += *bytes;
+  }
+  if (used <= room) return {};
+  return fail(
+      ENOSPC,
+      "{} would have to move, and the other groups have room for {}; remove files, or add a group",
+      amount_text(used), amount_text(room));
+}
+
+Result<> begin_move(Admin& admin, const fs::VolumeAddress& volume, bool force,
+                    Definition& definition) {
+  definition.move_id = new_move_id(admin);
+  return force ? Result<>() : check_no_release_1(admin, volume, "moving files");
+}
+
+}  // namespace
+
+Result<> drain_groups(Admin& admin, const fs::VolumeAddress& volume,
+                      const std::vector<Address>& bricks, bool force) {
+  const auto drain = [&](const Survey& survey, Definition& definition) -> Result<> {
+    const auto leaving = find_leaving(admin, survey, bricks);
+    Result<> done = leaving ? mark_as_draining(*leaving, definition) : propagate(leaving);
+    if (!done || definition == survey.definition) return done;
+    TreeSession tree(admin, volume);
+    done = check_not_reshaping(survey.definition);
+    if (done) done = check_all_serve(survey);
+    if (done) done = tree.open();
+    if (done) done = check_is_no_home(tree, definition);
+    if (done) done = check_fits(tree, survey, definition);
+    return done ? begin_move(admin, volume, force, definition) : done;
+  };
+  return without_value(admin.redefine(volume, drain));
+}
+
+Result<> rebalance(Admin& admin, const fs::VolumeAddress& volume, bool force) {
+  const auto spread = [&](const Survey& survey, Definition& definition) -> Result<> {
+    const bool has_begun = definition.move_id != 0 && !definition.is_draining();
+    if (has_begun || definition.groups_in_use().size() == 1) return {};
+    Result<> done = check_not_reshaping(definition);
+    if (done) done = check_all_serve(survey);
+    return done ? begin_move(admin, volume, force, definition) : done;
+  };
+  return without_value(admin.redefine(volume, spread));
+}
+
+}  // namespace rdmafs::tools
