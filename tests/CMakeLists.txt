@@ -30,7 +30,7 @@ function(rdmafs_test name)
     PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT} ${fixture})
 endfunction()
 
-set(folders chaos net rdma lab mount volume compat fs client simulation model package) # The longest comes first.
+set(folders chaos net rdma lab mount volume compat fs client simulation model manual package) # The longest comes first.
 if(RDMAFS_SANITIZE STREQUAL "thread")
   set(folders net mount fs) # The tests in rdma/ have one thread.
 elseif(RDMAFS_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")

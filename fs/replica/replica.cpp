@@ -123,6 +123,8 @@ MemberStatus Replica::member_status() const {
 
 Task<Result<Follow::Reply>> Replica::handle(Follow::Request request) {
   if (leaving_) co_return fail(kNotServing, "it is stopping");
+  if (request.stream.term <= state_.store.directory->own_group().base_term)
+    co_return fail(kNotServing, "its group has changed since; the sender is no longer in it");
   if (request.stream.term < state_.role.min_term()) co_return Follow::Reply{state_.role.min_term()};
   if (manager_) manager_->end();
   if (candidacy_.note_primary(request.stream.term) && state_.members.contains(request.primary)) {

@@ -461,6 +461,31 @@ TEST_F(Messages, OfLevel2ForMirrors) {
          CopyState::kCorrupt);
 }
 
+TEST_F(Messages, OfLevel2ForReshaping) {
+  const MoveRecord record{
+      .last_series = 1, .objects = {{.group = 2, .series = 3}}, .was_whole = true};
+  const Layout layout{.series = {1, 2}, .moved_from = {kGroupVerifier}};
+  const Group group{
+      .members = {{.is_joining = true}, {.is_leaving = true}}, .base_term = 1, .is_draining = true};
+  pin("2.definition_with_changes",
+      Definition{.groups = {group, {.keeps_own_view = true}}, .move_id = 2});
+  rpc<CheckReshaped>("check_reshaped", {.version = 1}, {.is_done = true, .term = 2});
+  rpc<SwapView>("swap_view", {"key", "expected", "wanted"}, {"value"});
+  rpc<RecordMove>("record_move", {kFile, record});
+  rpc<SwitchLayout>("switch_layout", {kFile, layout});
+  rpc<FreeTail>("free_tail", {kFile, 1}, {kAttributes, 2});
+  rpc<GetLayout>("2.get_moving_layout", {}, {.moving = record.objects});
+  rpc<ListNameless>("2.measure_nameless", {.measures = true}, {.bytes = 1});
+  rpc<CheckEtcd>("2.check_etcd_answers", {.must_answer = true});
+  pin("2.stored_series", Commit::Stored{.series = 1});
+  pin("2.busy_space", GetSpace::Reply{.is_busy = true});
+  pin("2.heal_with_time", HealProgress{.bytes_compared = 1, .elapsed_ms = 2});
+  pin("2.report_of_move",
+      Describe::Report{.move = MoveProgress{1, false, 2, 3, 4, 5, 6, 7, 8, "trouble"}});
+  pin("disk.move", record);
+  values("moved_object_id", object_id(kFile, 255));
+}
+
 TEST_F(Messages, KeepTheirNumbers) {
   values("frame_kind", FrameKind::kRequest, FrameKind::kReply, FrameKind::kNotice);
   values("compression", Compression::kOff, Compression::kZstd, Compression::kAuto);

@@ -230,6 +230,35 @@ TEST_F(Upgrade, CreateTakesTheLevelOfTheOldestBrickAndUpgradeNeedsThemAll) {
   EXPECT_THAT(admin("volume upgrade").out, HasSubstr("already"));
 }
 
+TEST_F(Upgrade, OldMountsFollowChangesOfMirrorsAndAreNamedBeforeFilesMove) {
+  start_release_1({2, 1});
+  const std::string fresh = blank_bricks(1);
+  expect_refusal(admin("volume replace-brick", brick(1).address() + fresh), 1,
+                 "upgrade the volume");
+  for (size_t n : {0, 1}) restart_as(brick(n), "");
+  expect_refusal(admin("volume rebalance"), 1, "needs level 2");
+  reshape("upgrade");
+  reshape("replace-brick", brick(0).address() + fresh);
+  brick(0).stop();
+  exchange_files("a", "b");
+  reshape("add-brick", "--wait replica 2 --etcd " + etcd().urls() + blank_bricks(2));
+  exchange_files("b", "a");
+  reshape("remove-brick", fmt::format("replica 1 {} {}", brick(1).address(), brick(2).address()));
+  for (size_t n : {1, 2}) brick(n).stop();
+  exchange_files("a", "b");
+
+  const std::string drain = brick(4).address() + " --wait";
+  expect_refusal(admin("volume remove-brick", drain), 1, "clients of release 1");
+  reshape("remove-brick", drain + " --force");
+  brick(4).stop();
+  EXPECT_EQ(errno_from([] { read_at(open_file("a/large", O_RDONLY | O_DIRECT), 0, 4 * kMiB); }),
+            EIO);
+  must(unlink("a/large"));
+  runner_ = kOld;
+  add_mount("c");
+  exchange_files("a", "c");
+}
+
 /// The shape, and whether the disks lose power too.
 class KilledVolume : public Upgrade, public testing::WithParamInterface<std::tuple<Shape, bool>> {};
 

@@ -7,6 +7,7 @@ rdmafs_test(fs_test FILTER "${filter}"
   SOURCES
     brick/delegation_test.cpp
     brick/limits_test.cpp
+    brick/move_test.cpp
     brick/rights_test.cpp
     brick/served_brick.cpp
     options/options_test.cpp

@@ -2,6 +2,7 @@
 
 #include "tests/volume/eavesdropping.h"
 #include "tests/volume/volume_test.h"
+#include "tests/volume/witness.h"
 
 namespace rdmafs::test {
 namespace {
@@ -77,6 +78,21 @@ TEST_F(RdmaVolume, APrimaryIsKilledInTheMiddleOfAStream) {
   EXPECT_EQ(digest(read_file("b/file")), digest(bytes + bytes));
   victim.start();
   expect_equal_copies();
+}
+
+TEST_F(RdmaVolume, ChangesItsShapeWhileFilesAreWritten) {
+  start({1, 1});
+  write_file("a/file", random_bytes(6 * kMiB));
+  Witness witness({"file"});
+  reshape("replace-brick", brick().address() + blank_bricks(1));
+  reshape("add-brick", blank_bricks(1));
+  reshape("rebalance", "--wait");
+  EXPECT_TRUE(uses_links(a(), "rdma rdma"));
+  witness.await_progress();
+  reshape("remove-brick", brick(2).address() + " --wait");
+  witness.stop_and_verify();
+  EXPECT_TRUE(uses_links(b(), "rdma"));
+  EXPECT_EQ(admin("fsck").status, 0);
 }
 
 }  // namespace

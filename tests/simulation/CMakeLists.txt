@@ -71,6 +71,11 @@ foreach(part 0 1 2 3)
   set_tests_properties(Simulation.FromSeed${first} PROPERTIES LABELS simulation TIMEOUT 1200 COST 50)
 endforeach()
 
+# Volumes whose shape keeps changing. These seeds take four times as long.
+math(EXPR seeds_each "${seeds_each} * 2 / 3")
+add_test(NAME Simulation.Reshaping COMMAND simulator --first-seed 1000000 --seeds ${seeds_each} --jobs 1)
+set_tests_properties(Simulation.Reshaping PROPERTIES LABELS simulation TIMEOUT 1200 COST 50)
+
 if(NOT RDMAFS_SANITIZE)
   include(planted.cmake)
 endif()

@@ -2,6 +2,7 @@ rdmafs_test(volume_test LABEL volume TIMEOUT 3600
   SOURCES
     address_test.cpp
     client_test.cpp
+    copies_test.cpp
     disk_error_test.cpp
     disk_test.cpp
     encryption_test.cpp
@@ -10,6 +11,7 @@ rdmafs_test(volume_test LABEL volume TIMEOUT 3600
     home_test.cpp
     key_test.cpp
     manage_test.cpp
+    move_test.cpp
     repair_test.cpp
     restore_test.cpp
     rotation_test.cpp

@@ -16,12 +16,6 @@ class Manage : public VolumeTest {
   static Outcome create(const std::string& words) {
     return run("rdmafs volume create --key-file key " + words);
   }
-
-  static void expect_refusal(const Outcome& outcome, int status, const std::string& cause) {
-    EXPECT_EQ(outcome.status, status) << outcome.err;
-    EXPECT_THAT(outcome.err, HasSubstr(cause));
-    EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
-  }
 };
 
 TEST_F(Manage, InfoAndStatusDescribeTheVolume) {
@@ -36,8 +30,8 @@ TEST_F(Manage, InfoAndStatusDescribeTheVolume) {
             R"(["vol",1,3])");
   for (const char* command :
        {"volume", "volume create", "volume info", "volume status", "volume set", "volume reset",
-        "volume add-brick", "volume replace-brick", "volume heal", "volume promote", "fsck",
-        "rescue"}) {
+        "volume add-brick", "volume remove-brick", "volume rebalance", "volume cancel",
+        "volume replace-brick", "volume heal", "volume promote", "fsck", "rescue"}) {
     EXPECT_EQ(run(fmt::format("rdmafs {} --help", command)).status, 0) << command;
   }
 }
@@ -176,7 +170,6 @@ TEST_F(Manage, ABrickMovesOrIsGivenUp) {
   const std::string bytes = random_bytes(5 * kMiB);
   write_file("a/file", bytes);
   const std::string blank = add_brick("blank", "").address();
-  expect_refusal(admin("volume replace-brick", brick(1).address() + " " + blank), 1, "rsync");
 
   sh("rsync -aHAX --sparse brick1/ moved/");
   Brick& moved = add_brick("moved", "");

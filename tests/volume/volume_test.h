@@ -34,6 +34,24 @@ class VolumeTest : public ClusterTest {
     return sh(fmt::format("{} | jq -rc '{}'", admin_command("volume status", "--json"), filter));
   }
 
+  static void expect_refusal(const Outcome& outcome, int status, const std::string& cause) {
+    EXPECT_EQ(outcome.status, status) << outcome.err;
+    EXPECT_THAT(outcome.err, testing::HasSubstr(cause));
+    EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
+  }
+
+  /// Starts blank bricks, named as create_volume() would, and returns their addresses.
+  std::string blank_bricks(size_t count) {
+    std::string addresses;
+    while (count-- > 0) addresses += " " + add_brick(brick_name(brick_count()), "").address();
+    return addresses;
+  }
+
+  /// Runs `rdmafs volume COMMAND`, which must succeed.
+  std::string reshape(const std::string& command, const std::string& arguments = "") {
+    return sh("timeout 100 " + admin_command("volume " + command, arguments));
+  }
+
   static size_t count_objects() {
     return std::stoul(sh("(find brick*/.rdmafs/objects -type f || true) | wc -l"));
   }

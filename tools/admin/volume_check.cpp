@@ -211,6 +211,8 @@ Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
                inode, group));
     co_return {};
   }
+  // A primary that was cut off can make one late, for a file that has gone meanwhile.
+  if (found->size == 0 && !repair_) co_return {};
   const auto doubt = doubt_of_tree(home);
   const bool moves = repair_ && !doubt;
   if (moves) {

@@ -23,12 +23,29 @@ bool is_release_1(const std::pair<const Token, std::shared_ptr<MemberConnection>
   return greeting && greeting->newest_level == 1;
 }
 
-Task<std::optional<MemberReport>> ask_member(Loop& loop, std::shared_ptr<MemberConnection> member) {
+/// Whether a later definition shows that the group has gone on without this member, or has been
+/// without mirrors since. Then the others' records do not compare with its own.
+bool is_left_behind(const BrickDirectory& own, const std::optional<Definition>& other) {
+  const auto known = own.definition();
+  if (!other || other->id != known->id || other->version <= known->version) return false;
+  const auto group = other->group_of(own.id());
+  return !group || other->groups[*group].base_term != own.own_group().base_term;
+}
+
+Task<std::optional<MemberReport>> ask_member(ReplicaState& state,
+                                             std::shared_ptr<MemberConnection> member) {
   auto asking = member->control.call<Describe>({});
-  const auto reply = co_await within(loop, kPreVoteLimit, std::move(asking));
+  const auto reply = co_await within(state.loop, kPreVoteLimit, std::move(asking));
   if (!reply || !*reply) co_return std::nullopt;
   const auto report = decode<Describe::Report>((*reply)->payload.view());
   if (!report) co_return std::nullopt;
+  if (is_left_behind(*state.store.directory, report->greeting.definition)) {
+    rare<"a brick learns in a pre-vote that it has been removed">();
+    const Adopt::Request adoption{{}, Buffer::copy_of(encode(*report->greeting.definition))};
+    const auto job = [&store = state.store, adoption] { return store.handle(adoption); };
+    [[maybe_unused]] const auto adopted = co_await state.disk.run(JobClass::kChange, job);
+    co_return std::nullopt;
+  }
   const MemberStatus& status = report->member_status;
   const CopyStatus known{
       status.intact && status.epoch != 0 ? CopyState::kIntact : CopyState::kUnverified,
@@ -127,7 +144,7 @@ Task<Decision> Candidacy::pre_vote(GroupView view) {
   std::vector<Task<std::optional<MemberReport>>> questions;
   for (const auto& entry : state_.members) {
     found.members.push_back(entry.first);
-    questions.push_back(ask_member(state_.loop, entry.second));
+    questions.push_back(ask_member(state_, entry.second));
   }
   const auto answers = co_await all_of(state_.loop, std::move(questions));
   found.reports.push_back({state_.self, state_.dirty_log->copy_status()});
@@ -136,7 +153,9 @@ Task<Decision> Candidacy::pre_vote(GroupView view) {
   }
   if (std::exchange(answering_, found.reports.size()) < found.reports.size())
     answering_since_ = state_.loop.now();
-  found.has_waited = state_.loop.now() - answering_since_ >= kAbsenceWait;
+  // A brick that is getting its first mirrors has been serving alone, so none can be ahead of it.
+  const bool was_alone = found.view.epoch == 0 && state_.store.directory->own_group().copies() == 1;
+  found.has_waited = was_alone || state_.loop.now() - answering_since_ >= kAbsenceWait;
   found.is_striped = state_.store.directory->is_striped();
   found.extra_members = found.members.size() - state_.copies;
   Decision decision = decide_election(found);
@@ -188,7 +207,7 @@ Task<> Candidacy::stand(GroupView view, Claim claim) {
     wanted.in_sync = {state_.self};
 
   backup_.close_stream();
-  role_.stand(view.term);
+  role_.stand(std::max(view.term, base_term_));
   const bool has_won = co_await swap_view(std::move(view), std::move(wanted), claim);
   if (!has_won) {
     rare<"a candidate loses">();
@@ -203,7 +222,7 @@ Task<> Candidacy::stand(GroupView view, Claim claim) {
 
 Task<bool> Candidacy::swap_view(GroupView view, GroupView wanted, Claim claim) {
   const bool may_be_half_healed = claim == Claim::kBest && !view.has(state_.self);
-  const auto prepared = co_await prepare(claim, may_be_half_healed);
+  const auto prepared = co_await prepare(claim, may_be_half_healed, view.epoch == 0);
   if (!prepared)
     state_.complain(fmt::format("the disk fails: {}; check it", prepared.error().text()));
   if (!prepared || role_.state() != MemberRole::State::kCandidate || withdrawn_) co_return false;
@@ -216,7 +235,7 @@ Task<bool> Candidacy::swap_view(GroupView view, GroupView wanted, Claim claim) {
 
 // A copy that is merely the best gets a new write verifier, which tells clients that writes may be
 // lost.
-Task<Result<>> Candidacy::prepare(Claim claim, bool may_be_half_healed) {
+Task<Result<>> Candidacy::prepare(Claim claim, bool may_be_half_healed, bool founds_group) {
   const WriteVerifier verifier = state_.loop.random();
   const uint64_t ids = promoting_ ? kIdLeap : Superblock::ids_to_skip(state_.loop.random());
   co_await state_.changing.wait_for_earlier();
@@ -231,12 +250,14 @@ Task<Result<>> Candidacy::prepare(Claim claim, bool may_be_half_healed) {
     [[maybe_unused]] const auto dropped = co_await state_.disk.run(JobClass::kChange, job);
   }
   const auto job = [&log = *state_.dirty_log, &superblock = *state_.store.superblock,
-                    min_term = role_.min_term(), claim, verifier, ids] {
+                    min_term = role_.min_term(), claim, verifier, ids, founds_group] {
     Result<> done = log.raise(min_term, 0);
     if (done) done = superblock.restart_changes(0);
     if (done && claim == Claim::kBest) done = superblock.skip_ids(ids);
     if (done && claim == Claim::kBest) done = superblock.set_verifier(verifier);
     if (done && !log.is_intact()) done = log.record_everything();
+    // Otherwise a restart just after the swap would leave a copy that cannot prove itself.
+    if (done && founds_group) done = log.mark_intact();
     return done;
   };
   co_return co_await state_.disk.run(JobClass::kChange, job);
@@ -306,7 +327,7 @@ Task<Result<>> Candidacy::force_view(uint64_t epoch) {
   if (checked.is(kSplitEtcd)) co_return checked;
   const auto view = co_await state_.views.read();
   if (!view) co_return propagate(view);
-  auto prepared = co_await prepare(Claim::kBest, !view->has(state_.self));
+  auto prepared = co_await prepare(Claim::kBest, !view->has(state_.self), false);
   if (!prepared) co_return prepared;
 
   const uint64_t next =

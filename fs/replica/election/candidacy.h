@@ -59,7 +59,7 @@ class Candidacy : Immovable {
   /// Returns whether the member is now primary.
   Task<bool> swap_view(GroupView view, GroupView wanted, Claim claim);
   /// Stores what must be on disk before the swap.
-  Task<Result<>> prepare(Claim claim, bool may_be_half_healed);
+  Task<Result<>> prepare(Claim claim, bool may_be_half_healed, bool founds_group);
   /// Gives a winner without a position the first one of its term. Its files are the group's from
   /// here on.
   Task<Result<>> begin_term(Term term, Claim claim);

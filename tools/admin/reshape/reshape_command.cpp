@@ -72,7 +72,7 @@ int add_brick_command(Words words) {
   return administer(arguments, std::move(words), check, [&](Admin& admin) {
     auto added = add_bricks(admin, arguments.volume(), plan);
     if (!added || plan.copies == 0) return announce(added, "Added.");
-    return follow(admin, arguments.volume(), limit_for(wait), "Added.", {}, {});
+    return follow(admin, arguments.volume(), limit_for(wait), "Added.", plan.bricks, {});
   });
 }
 
