@@ -240,13 +240,11 @@ void Brick::announce() {
   for (Peer* peer : peers_) peer->notify(notice_frame(news_));
 }
 
-Greeting Brick::greeting() const {
-  return {directory().id(),
-          news_,
-          volume_settings(config_.settings),
-          definition_ ? std::optional(*definition_) : std::nullopt,
-          RDMAFS_VERSION,
-          kNewestLevel};
+Greeting Brick::greeting(Level peer_level) const {
+  std::optional<Definition> shown;
+  if (definition_) shown = peer_level < 2 ? definition_->for_release_1() : *definition_;
+  return {directory().id(), news_,          volume_settings(config_.settings),
+          std::move(shown), RDMAFS_VERSION, kNewestLevel};
 }
 
 MemberStatus Brick::member_status() const {
@@ -278,9 +276,8 @@ Result<Service::Greeted> Brick::greet(const Join& join, const KeyIdentity& key) 
     return fail(ENOENT, "it has no volume '{}'; it serves '{}', so mount that or ask another brick",
                 join.volume.substr(0, NAME_MAX), definition_->name);
   }
-  Greeting shown = greeting();
+  Greeting shown = greeting(join.level);
   shown.rights = *rights;
-  if (shown.definition && join.level < 2) shown.definition = shown.definition->for_release_1();
   if (shown.definition && !rights->has_volume_key) {
     shown.definition->keys = {};
     for (std::string& url : shown.definition->etcd) url = without_password(url);
@@ -313,8 +310,8 @@ Task<Result<Packed>> Brick::serve(Peer& peer, PackedRequest request) {
 
 // ---- An administrator's requests
 
-Task<Result<Describe::Reply>> Brick::handle(Describe::Request request) {
-  Describe::Report report{greeting(), member_status(), directory().path()};
+Task<Result<Describe::Reply>> Brick::handle(const Peer& peer, Describe::Request request) {
+  Describe::Report report{greeting(peer.level()), member_status(), directory().path()};
   report.run = run_;
   report.move = move_progress();
   if (request.with_disk) {

@@ -71,7 +71,7 @@ class Brick final : public Service {
   Task<> depart(Peer& peer) override;
 
   // The handlers of the RPCs that go To::kAnyBrick.
-  Task<Result<Describe::Reply>> handle(Describe::Request request);
+  Task<Result<Describe::Reply>> handle(const Peer& peer, Describe::Request request);
   Task<Result<Adopt::Reply>> handle(Adopt::Request request);
   Task<Result<Promote::Reply>> handle(Promote::Request request);
   Task<Result<Distrust::Reply>> handle(Distrust::Request request);
@@ -105,7 +105,7 @@ class Brick final : public Service {
   void end_serving();
   Task<> recall_delegations();
   void announce();
-  [[nodiscard]] Greeting greeting() const;
+  [[nodiscard]] Greeting greeting(Level peer_level) const;
 
   Loop& loop_;
   const Seams seams_;

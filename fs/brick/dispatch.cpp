@@ -77,7 +77,9 @@ Task<Result<Packed>> start_handler(Dispatch& call) {
   using Reply = typename Rpc::Reply;
   typename Rpc::Request request;
   if (auto sound = decode_and_check<Rpc>(call, request); !sound) return refuse(propagate(sound));
-  if constexpr (Rpc::kTraits.to == To::kAnyBrick) {
+  if constexpr (std::is_same_v<Rpc, Describe>) {
+    return encode_reply<Reply>(call.handlers.brick.handle(call.caller.peer, request));
+  } else if constexpr (Rpc::kTraits.to == To::kAnyBrick) {
     return encode_reply<Reply>(call.handlers.brick.handle(std::move(request)));
   } else if constexpr (Rpc::kTraits.to == To::kAccessControl) {
     return encode_reply<Reply>(call.handlers.access.handle(call.caller.peer, std::move(request)));

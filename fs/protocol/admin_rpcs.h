@@ -234,7 +234,7 @@ struct ListNameless {
   };
   struct Request {
     Cursor from;
-    /// Asks for `bytes`.
+    /// Asks for their sizes.
     bool measures = false;
     static uint32_t reply_capacity() { return 11 * kMaxIds; }
     static auto fields(auto& m) { return std::tie(m.from, m.measures); }
@@ -243,9 +243,10 @@ struct ListNameless {
     /// Empty at the end.
     std::optional<Cursor> next;
     Buffer payload;  // A vector of FileIds.
-    /// The space that they take.
+    /// The space that they take, and that the largest takes.
     uint64_t bytes = 0;
-    static auto fields(auto& m) { return std::tie(m.next, m.bytes); }
+    uint64_t largest_bytes = 0;
+    static auto fields(auto& m) { return std::tie(m.next, m.bytes, m.largest_bytes); }
   };
 };
 

@@ -131,7 +131,7 @@ Definition Definition::completed(Term last_term) const {
   // Until its bricks hear of this, a group may elect again, or have a copy promoted.
   constexpr Term kTermLeap = 1 << 20;
   Definition after = *this;
-  after.move_id = 0;
+  if (move_id != 0) after.completed_move_id = std::exchange(after.move_id, 0);
   for (Group& group : after.groups) {
     if (std::exchange(group.is_draining, false)) group.members.clear();
     if (!group.is_changing()) continue;
@@ -145,17 +145,24 @@ Definition Definition::completed(Term last_term) const {
   return after;
 }
 
-// A dropped group gets stand-ins at a multicast address, to which TCP sends nothing.
+// Groups are filled up with stand-ins at multicast addresses, to which TCP sends nothing. Joining
+// members are shown if there is room, since one may become primary.
 Definition Definition::for_release_1() const {
+  size_t size = std::ranges::max(groups, {}, [](const Group& one) {
+                  return one.members.size();
+                }).members.size();
+  if (size > kMaxCopies || size * groups.size() > kMaxBricks) size = copies();
   Definition shown = *this;
   for (size_t index = 0; index < groups.size(); ++index) {
     std::vector<Member>& members = shown.groups[index].members;
-    std::erase_if(members, [](const Member& member) { return member.is_joining; });
-    while (members.size() < copies()) {
+    if (members.size() > size)
+      std::erase_if(members, [](const Member& one) { return one.is_joining; });
+    while (members.size() < size) {
       const Token stand_in{static_cast<uint8_t>(index), static_cast<uint8_t>(members.size())};
       members.push_back({stand_in, {fmt::format("224.0.{}.{}", index, members.size())}});
     }
   }
+  if (size > 1 && etcd.empty()) shown.etcd = {"http://none.invalid"};
   return shown;
 }
 

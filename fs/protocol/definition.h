@@ -95,6 +95,8 @@ struct Definition {
   /// Not 0 while objects are being moved: out of the draining groups or, if there is none, so that
   /// all groups have their share. Each such *data move* has another number.
   uint64_t move_id = 0;
+  /// The last data move that was not called off.
+  uint64_t completed_move_id = 0;
 
   static Definition of_one_brick(const Token& id, const std::string& name, const Token& brick);
 
@@ -113,7 +115,7 @@ struct Definition {
   /// What the volume is once that work is done. `last_term` must be at least that of every group
   /// which is changing.
   [[nodiscard]] Definition completed(Term last_term) const;
-  /// Release 1 needs groups of equal size, and knows nothing of joining members.
+  /// Release 1 needs groups of equal size, and etcd for any that has several bricks.
   [[nodiscard]] Definition for_release_1() const;
   [[nodiscard]] std::optional<GroupIndex> group_of(const Token& brick) const;
   [[nodiscard]] const Member* find(const Token& brick) const;
@@ -123,7 +125,7 @@ struct Definition {
   bool operator==(const Definition&) const = default;
   static auto fields(auto& m) {
     return std::tie(m.id, m.name, m.version, m.groups, m.settings, m.etcd, m.level, m.keys,
-                    m.move_id);
+                    m.move_id, m.completed_move_id);
   }
 };
 

@@ -55,8 +55,11 @@ void InSyncSetManager::end() {
 }
 
 BackupTracker* InSyncSetManager::successor(std::optional<Token> wanted) const {
+  const Group group = state_.store.directory->own_group();
   const auto merit = [&](const BackupTracker& backup) {
-    return std::pair(!state_.is_leaving(backup.id()), backup.progress().applied());
+    const Member* member = group.find(backup.id());
+    const bool stays = member != nullptr && !member->is_leaving;
+    return std::tuple(stays, stays && !member->is_joining, backup.progress().applied());
   };
   BackupTracker* best = nullptr;
   for (BackupTracker& backup : primary_->backups()) {

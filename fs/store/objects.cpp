@@ -131,7 +131,9 @@ Result<ListNameless::Reply> Objects::handle(const ListNameless::Request& request
     const auto listed = directory->list(at.position, [&](const LocalEntry& entry) {
       if (const auto id = parse_id_name(entry.name)) ids.push_back(orphans ? *id : object_id(*id));
       const auto status = request.measures ? directory->status(entry.name) : fail(ENOENT);
-      if (status) reply.bytes += status->st_blocks * 512;
+      const uint64_t bytes = status ? status->st_blocks * 512 : 0;
+      reply.bytes += bytes;
+      reply.largest_bytes = std::max(reply.largest_bytes, bytes);
       if (ids.size() == ListNameless::kMaxIds) reply.next = {at.directory, entry.next};
       return !reply.next;
     });

@@ -468,14 +468,15 @@ TEST_F(Messages, OfLevel2ForReshaping) {
   const Group group{
       .members = {{.is_joining = true}, {.is_leaving = true}}, .base_term = 1, .is_draining = true};
   pin("2.definition_with_changes",
-      Definition{.groups = {group, {.keeps_own_view = true}}, .move_id = 2});
+      Definition{
+          .groups = {group, {.keeps_own_view = true}}, .move_id = 2, .completed_move_id = 3});
   rpc<CheckReshaped>("check_reshaped", {.version = 1}, {.is_done = true, .term = 2});
   rpc<SwapView>("swap_view", {"key", "expected", "wanted"}, {"value"});
   rpc<RecordMove>("record_move", {kFile, record});
   rpc<SwitchLayout>("switch_layout", {kFile, layout});
   rpc<FreeTail>("free_tail", {kFile, 1}, {kAttributes, 2});
   rpc<GetLayout>("2.get_moving_layout", {}, {.moving = record.objects});
-  rpc<ListNameless>("2.measure_nameless", {.measures = true}, {.bytes = 1});
+  rpc<ListNameless>("2.measure_nameless", {.measures = true}, {.bytes = 1, .largest_bytes = 2});
   rpc<CheckEtcd>("2.check_etcd_answers", {.must_answer = true});
   pin("2.stored_series", Commit::Stored{.series = 1});
   pin("2.busy_space", GetSpace::Reply{.is_busy = true});

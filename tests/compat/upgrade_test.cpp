@@ -1,5 +1,7 @@
 // This release beside release 1, which build-release has built.
 
+#include <sys/file.h>
+
 #include "tests/volume/load.h"
 #include "tests/volume/volume_test.h"
 
@@ -238,6 +240,8 @@ TEST_F(Upgrade, OldMountsFollowChangesOfMirrorsAndAreNamedBeforeFilesMove) {
   for (size_t n : {0, 1}) restart_as(brick(n), "");
   expect_refusal(admin("volume rebalance"), 1, "needs level 2");
   reshape("upgrade");
+  const Fd locked = open_file("a/locked", O_WRONLY | O_CREAT);
+  must(flock(locked.get(), LOCK_EX));
   reshape("replace-brick", brick(0).address() + fresh);
   brick(0).stop();
   exchange_files("a", "b");
@@ -246,6 +250,7 @@ TEST_F(Upgrade, OldMountsFollowChangesOfMirrorsAndAreNamedBeforeFilesMove) {
   reshape("remove-brick", fmt::format("replica 1 {} {}", brick(1).address(), brick(2).address()));
   for (size_t n : {1, 2}) brick(n).stop();
   exchange_files("a", "b");
+  EXPECT_EQ(errno_of(flock(open_file("b/locked", O_RDONLY).get(), LOCK_EX | LOCK_NB)), EWOULDBLOCK);
 
   const std::string drain = brick(4).address() + " --wait";
   expect_refusal(admin("volume remove-brick", drain), 1, "clients of release 1");
@@ -254,6 +259,7 @@ TEST_F(Upgrade, OldMountsFollowChangesOfMirrorsAndAreNamedBeforeFilesMove) {
   EXPECT_EQ(errno_from([] { read_at(open_file("a/large", O_RDONLY | O_DIRECT), 0, 4 * kMiB); }),
             EIO);
   must(unlink("a/large"));
+  EXPECT_THAT(old_admin("volume status").out, HasSubstr(brick(3).address()));
   runner_ = kOld;
   add_mount("c");
   exchange_files("a", "c");

@@ -141,7 +141,10 @@ class Scenario : Immovable {
   Member* choose_for_promotion(size_t group) {
     const Excuses::View& view = world_.excuses.view(group);
     const auto is_listed = [&](const Member* one) { return view.in_sync.contains(one->host.id()); };
-    const bool have_died = std::ranges::none_of(world_.group(group), is_listed);
+    const auto can_serve = [&](const Member* one) {
+      return is_listed(one) && !(one->is_damaged && world_.mirror_changes % 2 != 0);
+    };
+    const bool have_died = std::ranges::none_of(world_.group(group), can_serve);
     const auto in_sync_at = [](const Member* one) {
       return one->host.status()
           .value_or(fs::MemberStatus())

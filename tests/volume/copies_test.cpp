@@ -123,8 +123,8 @@ TEST_F(Copies, AReplacementShowsProgressAndOutlastsKills) {
   start({1, 1});
   write_synced("a/file", bytes_);
   Brick& fresh = add_small_brick();
-  EXPECT_THAT(reshape("replace-brick", brick().address() + " " + fresh.address() + " --no-wait"),
-              HasSubstr("Begun"));
+  std::ignore =
+      admin("volume replace-brick", brick().address() + " " + fresh.address() + " --no-wait");
   EXPECT_EQ(status("[.healthy, .reshaping.kind, .bricks[].change]"),
             R"([false,"members","leaving","joining"])");
   await_trouble("a change of mirrors is under way");
@@ -145,15 +145,14 @@ TEST_F(Copies, NewMirrorsHoldUpNoChangeAndCanBeCalledOff) {
   write_synced("a/file", bytes_);
   Brick& fresh = add_small_brick();
   const std::string third = blank_bricks(1);
-  Process adding(
-      admin_command("volume add-brick", with_etcd("--wait replica 3 " + fresh.address() + third)),
-      "out", "out");
-  ASSERT_TRUE(eventually([&] { return shape() == "[1,1,3]"; }));
+  const Outcome added =
+      admin("volume add-brick", with_etcd("--wait replica 3 " + fresh.address() + third));
+  EXPECT_EQ(added.status, 1);
+  EXPECT_THAT(added.err, HasSubstr("the disk of " + fresh.address() + " is full"));
+  EXPECT_EQ(shape(), "[1,1,3]");
   brick(2).stop();
   write_synced("a/more", "with one copy in sync");
   EXPECT_EQ(reshape("cancel"), "Called off.");
-  EXPECT_EQ(adding.wait(), 1);
-  EXPECT_THAT(read_file("out"), HasSubstr("called off"));
   EXPECT_EQ(shape(), "[1,1,1]");
   EXPECT_EQ(reshape("cancel"), "Nothing is under way.");
   etcd().stop();
@@ -165,7 +164,7 @@ TEST_F(Copies, AHalfFilledBrickCannotTakeOver) {
   start({2, 1});
   write_synced("a/file", bytes_);
   const std::string words = brick(1).address() + " " + add_small_brick().address();
-  reshape("replace-brick", words + " --no-wait");
+  EXPECT_THAT(admin("volume replace-brick", words).err, HasSubstr("is full"));
   brick(1).crash();
   expect_refusal(admin("volume replace-brick", words + " --force"), 1, "only part of the files");
   enlarge();

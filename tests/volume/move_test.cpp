@@ -125,13 +125,23 @@ TEST_F(Move, ADrainThatWouldNotFitIsRefused) {
   EXPECT_EQ(status(".reshaping"), "null");
 }
 
+TEST_F(Move, ADrainIsRefusedIfOneObjectFitsNowhere) {
+  for (const char* name : {"brick", "brick1", "brick2"})
+    mount_local("-t tmpfs -o size=8M tmpfs", name);
+  start({3, 1});
+  write_file("a/file", bytes_);
+  expect_refusal(admin("volume remove-brick", brick(2).address()), 1, "one file has 4.0 MiB there");
+}
+
 TEST_F(Move, ADamagedFileIsNamedAndKeepsItsGroupInTheVolume) {
   start({2, 1});
   sh("mkdir a/d");
   for (const char* name : {"a/d/damaged", "a/sound"}) write_synced(name, bytes_);
   must(truncate(object_of("a/d/damaged", brick(1)).c_str(), 0));
   const std::string drain = brick(1).address() + " --wait";
-  expect_refusal(admin("volume remove-brick", drain), 1, "/d/damaged");
+  const Outcome stuck = admin("volume remove-brick", drain);
+  EXPECT_EQ(stuck.status, 1);
+  EXPECT_THAT(stuck.err, HasSubstr("cannot move 1 file, such as /d/damaged"));
   EXPECT_EQ(status("[.reshaping | .kind, .files_stuck, .files_left]"), R"(["drain",1,1])");
   await_trouble("/d/damaged");
   expect_refusal(admin("volume replace-brick", brick(1).address() + blank_bricks(1)), 1,

@@ -324,7 +324,9 @@ Result<Survey> Admin::spread(Survey seen) {
   for (const Survey::Brick& brick : seen.bricks) {
     if (!brick.report || brick.report->greeting.news.definition_version >= seen.definition.version)
       continue;
-    if (auto taken = offer(brick.member, seen.definition); !taken) return propagate(taken);
+    // A brick may be leaving because its disk is full or fails.
+    const auto taken = offer(brick.member, seen.definition);
+    if (!taken && !brick.member.is_leaving) return propagate(taken);
   }
   return seen;
 }

@@ -117,8 +117,6 @@ Result<> add_bricks(Admin& admin, const fs::VolumeAddress& volume, const VolumeP
     if (plan.copies > copies) return add_copies(admin, survey, *bricks, plan, definition);
     if (!plan.etcd.empty() && plan.etcd != definition.etcd)
       return fail(EINVAL, "--etcd goes with more copies; to change it, see `rdmafs volume set`");
-    if (definition.move_id != 0)
-      definition.move_id = new_move_id(admin);  // Its plans are outdated.
     return append_groups(definition, *bricks, copies);
   };
   const auto survey = admin.redefine(volume, add);

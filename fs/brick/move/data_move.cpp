@@ -110,10 +110,14 @@ Task<> DataMove::run_passes() {
     note_failure("the search for files", scanned);
     progress_.is_scanning = !scanned;
     if (!copying_since_) copying_since_ = loop_.now();
+    const uint64_t moved_before = progress_.files_moved;
     Scope workers(loop_);
     for (size_t n = 0; n < kMovesAtOnce; ++n) workers.spawn(work());
     co_await workers.join();
     progress_.files_stuck = stuck_;
+    // A drained brick will be wiped, so one more pass checks that nothing refers to it.
+    const bool is_drain = context_.store.local().directory->definition()->is_draining();
+    if (failures_ == 0 && is_drain && progress_.files_moved != moved_before) continue;
     is_done_ = failures_ == 0 && is_wanted();
     if (is_done_) co_return progress_.trouble.clear();
     const TimePoint next = loop_.now() + backoff.next();
@@ -220,11 +224,17 @@ Task<Result<bool>> DataMove::move(FileId file) {
   const std::function goes_on = [this] { return is_wanted(); };
   const auto moved = co_await move.run(goes_on);
   if (moved) progress_.bytes_moved += move.bytes_copied();
+  // As when it was first written, a file whose attributes leave no room for a layout stays whole.
+  const auto has_room = [&](const Room& room) {
+    return room.group == home_of(file) && room.available_bytes > 0;
+  };
+  const bool stays_whole =
+      !state->layout && move.lacks_room_at_home() && std::ranges::any_of(wanted->rooms, has_room);
   running_.erase(file);
-  [[maybe_unused]] const auto cleared = co_await leftovers_.clear(watch);
-  // As when it was first written, a file that has no room for a layout stays whole.
-  if (!state->layout && lacks_xattr_room(moved.code())) co_return false;
-  co_return moved ? Result<bool>(true) : propagate(moved);
+  const auto cleared = co_await leftovers_.clear(watch);  // This also syncs the new layout.
+  if (stays_whole) co_return false;
+  if (!moved || !cleared) co_return moved ? propagate(cleared) : propagate(moved);
+  co_return true;
 }
 
 }  // namespace rdmafs::fs

@@ -70,6 +70,7 @@ Task<Result<>> FileMove::run(std::function<bool()> is_wanted) {
 Task<Result<>> FileMove::begin() {
   const RecordMove::Request request{watch_.file(), record_};
   const auto recorded = co_await context_.store.change<RecordMove>(request);
+  lacks_room_at_home_ = lacks_xattr_room(recorded.code());
   if (!recorded) co_return propagate(recorded);
   const Sync::Request sync{watch_.file()};
   const auto synced = co_await context_.store.sync(sync);
@@ -174,6 +175,7 @@ Task<Result<>> FileMove::switch_layout() {
     }
   }
   const auto switched = co_await context_.store.change<SwitchLayout>(std::move(request));
+  lacks_room_at_home_ = lacks_xattr_room(switched.code());
   if (!switched) co_return propagate(switched);
   const auto settled = co_await layouts.load_settled(watch_.file());
   if (!settled) layouts.finish_later();

@@ -23,6 +23,8 @@ class FileMove : Immovable {
   Task<Result<>> run(std::function<bool()> is_wanted);
 
   [[nodiscard]] uint64_t bytes_copied() const { return copy_.bytes_copied(); }
+  /// Whether it has failed for lack of room in the file's attributes, or on its home's disk.
+  [[nodiscard]] bool lacks_room_at_home() const { return lacks_room_at_home_; }
 
  private:
   static constexpr Duration kRoundTime = 250ms;
@@ -42,6 +44,7 @@ class FileMove : Immovable {
   ObjectCopy copy_;
   const Time first_mtime_;
   bool has_seen_changes_ = false;
+  bool lacks_room_at_home_ = false;
   /// Of the groups that it copies from, when it began.
   std::vector<GroupVerifier> verifiers_;
 

@@ -111,7 +111,8 @@ Task<Result<>> ObjectCopy::punch(Range range) {
 Result<> ObjectCopy::note(size_t object, const Result<Commit::Stored>& stored, uint64_t length) {
   if (!stored) {
     target_.cut_at = target_.cut_at.value_or(covered_);  // The change may yet land.
-    return stored.code() == EIO ? fail(kStaleLayout, stored.error().text()) : propagate(stored);
+    const bool is_lost = stored.code() == EIO || stored.code() == ESTALE;
+    return is_lost ? fail(kStaleLayout, stored.error().text()) : propagate(stored);
   }
   ObjectHistory& history = target_.histories[object];
   if (stored->where.verifier != history.verifier) {

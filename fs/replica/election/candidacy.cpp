@@ -120,7 +120,9 @@ Task<> Candidacy::consider(GroupView view) {
     co_return state_.complain(kEtcdLostView);
   }
   // The others may have gone on without it, and without mirrors, so no pre-vote can show its age.
-  if (!is_listed && state_.is_leaving(state_.self)) co_return state_.clear_trouble();
+  if (!is_listed && state_.is_leaving(state_.self))
+    co_return state_.complain(
+        "it is leaving its group, and takes over only by `rdmafs volume promote`");
   if (view.epoch == 0 && !is_founder_)
     co_return state_.complain(
         "this copy is empty, and waits for the group's first brick; start that one");

@@ -210,6 +210,7 @@ Result<Definition> parse_definition(std::string_view toml) {
                                         {"options", toml::node_type::array},
                                         {"groups", toml::node_type::array},
                                         {"move", toml::node_type::integer},
+                                        {"completed-move", toml::node_type::integer},
                                         {"volume-key"},
                                         {"issued-keys", toml::node_type::array},
                                         {"passes", toml::node_type::array}});
@@ -219,6 +220,7 @@ Result<Definition> parse_definition(std::string_view toml) {
   Definition definition{*id, text_at(top["name"]), top["version"].value_or(uint64_t{0})};
   definition.level = top["level"] ? top["level"].value_or(Level{0}) : 1;
   definition.move_id = top["move"].value_or(uint64_t{0});
+  definition.completed_move_id = top["completed-move"].value_or(uint64_t{0});
   for (const TomlNode node : items_at(top["groups"])) {
     auto group = parse_group(node);
     if (!group) return propagate(group);
@@ -254,6 +256,8 @@ std::string definition_text(const Definition& definition) {
                   {"groups", groups}};
   if (definition.level > 1) top.insert("level", int64_t{definition.level});
   if (definition.move_id != 0) top.insert("move", static_cast<int64_t>(definition.move_id));
+  if (definition.completed_move_id != 0)
+    top.insert("completed-move", static_cast<int64_t>(definition.completed_move_id));
   add_key_table(definition.keys, top);
   std::ostringstream text;
   text << top << '\n';

@@ -171,7 +171,7 @@ Task<> grow_and_rebalance(Strike& strike) {
   co_await add_group(strike);
   if (!may_begin(world)) co_return;
   const OperatorHost::Command spread = [&](Admin& admin) {
-    return tools::rebalance(admin, world.volume_address(), true);
+    return without_value(tools::rebalance(admin, world.volume_address(), true));
   };
   const std::string words = "volume rebalance";
   const std::vector<Member*> none;

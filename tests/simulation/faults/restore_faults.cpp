@@ -70,6 +70,8 @@ Task<> restore_brick(Strike& strike) {
   if (id != member.host.id() || world.is_recovering) co_return;
   // A brick must not go back to before its group's mirrors changed, as the manual says.
   if (mirror_changes != world.mirror_changes || (is_reckless && mirror_changes % 2 != 0)) co_return;
+  if (std::ranges::count(world.group(member.group), &member) == 0) co_return;  // It was drained.
+  world.excuses.may_need_promotion |= mirror_changes % 2 != 0;  // Its mirrors may be leaving.
   if (is_reckless && !(world.shape.is_reckless && has_elder(world, member))) co_return;
   if (is_reckless) world.excuses.void_promises("a copy is put back while its group is degraded");
 

@@ -60,20 +60,31 @@ Result<> check_is_no_home(TreeSession& tree, const Definition& definition) {
   return {};
 }
 
-Result<uint64_t> measure_objects(TreeSession& tree, GroupIndex group) {
-  uint64_t bytes = 0;
+/// Of several objects, or of the room in several groups.
+struct Sizes {
+  uint64_t total = 0;
+  uint64_t largest = 0;
+
+  void add(uint64_t bytes, uint64_t largest_part) {
+    total += bytes;
+    largest = std::max(largest, largest_part);
+  }
+};
+
+Result<> measure_objects(TreeSession& tree, GroupIndex group, Sizes& objects) {
   for (std::optional next = fs::ListNameless::Cursor{}; next;) {
     const auto reply = tree.call<fs::ListNameless>(group, {*next, true});
     if (!reply) return propagate(reply);
-    bytes += reply->bytes;
+    objects.add(reply->bytes, reply->largest_bytes);
     next = reply->next;
-    tree.console().show_progress([&] { return "measuring: " + amount_text(bytes); });
+    if (next)
+      tree.console().show_progress([&] { return "measuring: " + amount_text(objects.total); });
   }
-  return bytes;
+  return {};
 }
 
 /// Of the groups that stay. Each has as much as its fullest brick, and a shared disk counts once.
-uint64_t room_in(const Survey& survey, const Definition& definition) {
+Sizes room_in(const Survey& survey, const Definition& definition) {
   std::map<GroupIndex, fs::GetSpace::Reply> fullest;
   for (const Survey::Brick& brick : survey.bricks) {
     if (!definition.groups[brick.group].takes_objects() || !brick.report || !brick.report->space)
@@ -84,39 +95,45 @@ uint64_t room_in(const Survey& survey, const Definition& definition) {
       known = *brick.report->space;
   }
   std::set<uint64_t> filesystems;
-  uint64_t room = 0;
-  for (const auto& [group, space] : fullest)
-    room += filesystems.insert(space.filesystem).second ? space.room_for_moves() : 0;
+  Sizes room;
+  for (const auto& [group, space] : fullest) {
+    if (filesystems.insert(space.filesystem).second)
+      room.add(space.room_for_moves(), space.room_for_moves());
+  }
   return room;
 }
 
 // The disks' own figures cost nothing, but they include whatever else is on them.
 Result<> check_fits(TreeSession& tree, const Survey& survey, const Definition& definition) {
-  const uint64_t room = room_in(survey, definition);
+  const Sizes room = room_in(survey, definition);
   uint64_t used = 0;
   std::vector<GroupIndex> draining = definition.groups_in_use();
   std::erase_if(draining, [&](GroupIndex group) { return !definition.groups[group].is_draining; });
   for (const GroupIndex group : draining) {
     const auto& space = survey.primary(group)->report->space;
-    used += space ? space->total_bytes - space->free_bytes : room + 1;
+    used += space ? space->total_bytes - space->free_bytes : room.largest + 1;
   }
-  if (used <= room) return {};
-  used = 0;
+  if (used <= room.largest) return {};
+  Sizes objects;
   for (const GroupIndex group : draining) {
-    const auto bytes = measure_objects(tree, group);
-    if (!bytes) return propagate(bytes);
-    used += *bytes;
+    if (auto measured = measure_objects(tree, group, objects); !measured) return measured;
   }
-  if (used <= room) return {};
-  return fail(
-      ENOSPC,
-      "{} would have to move, and the other groups have room for {}; remove files, or add a group",
-      amount_text(used), amount_text(room));
+  if (objects.total > room.total) {
+    return fail(ENOSPC,
+                "{} would have to move, and the other groups have room for {}; remove files, or "
+                "add a group",
+                amount_text(objects.total), amount_text(room.total));
+  }
+  if (objects.largest <= room.largest) return {};
+  return fail(ENOSPC,
+              "one file has {} there, and no other group has room for more than {}; remove files, "
+              "or add a group",
+              amount_text(objects.largest), amount_text(room.largest));
 }
 
 Result<> begin_move(Admin& admin, const fs::VolumeAddress& volume, bool force,
                     Definition& definition) {
-  definition.move_id = new_move_id(admin);
+  definition.move_id = admin.loop().random() % INT64_MAX + 1;
   return force ? Result<>() : check_no_release_1(admin, volume, "moving files");
 }
 
@@ -139,15 +156,20 @@ Result<> drain_groups(Admin& admin, const fs::VolumeAddress& volume,
   return without_value(admin.redefine(volume, drain));
 }
 
-Result<> rebalance(Admin& admin, const fs::VolumeAddress& volume, bool force) {
+Result<uint64_t> rebalance(Admin& admin, const fs::VolumeAddress& volume, bool force) {
+  uint64_t id = 0;
   const auto spread = [&](const Survey& survey, Definition& definition) -> Result<> {
     const bool has_begun = definition.move_id != 0 && !definition.is_draining();
+    id = has_begun ? definition.move_id : definition.completed_move_id;
     if (has_begun || definition.groups_in_use().size() == 1) return {};
     Result<> done = check_not_reshaping(definition);
     if (done) done = check_all_serve(survey);
-    return done ? begin_move(admin, volume, force, definition) : done;
+    if (done) done = begin_move(admin, volume, force, definition);
+    id = definition.move_id;
+    return done;
   };
-  return without_value(admin.redefine(volume, spread));
+  const auto survey = admin.redefine(volume, spread);
+  return survey ? Result<uint64_t>(id) : propagate(survey);
 }
 
 }  // namespace rdmafs::tools

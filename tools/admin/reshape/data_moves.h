@@ -11,7 +11,7 @@ namespace rdmafs::tools {
 Result<> drain_groups(Admin& admin, const fs::VolumeAddress& volume,
                       const std::vector<Address>& bricks, bool force);
 
-/// Spreads the large files over all groups.
-Result<> rebalance(Admin& admin, const fs::VolumeAddress& volume, bool force);
+/// Spreads the large files over all groups. Returns what Definition::completed_move_id is to be.
+Result<uint64_t> rebalance(Admin& admin, const fs::VolumeAddress& volume, bool force);
 
 }  // namespace rdmafs::tools

@@ -16,20 +16,26 @@ constexpr Duration kHandOverLimit = 60s;
 
 Duration limit_for(bool wait) { return wait ? Duration::max() : 0s; }
 
-/// Waits for up to `limit`, and says how things stand. If the work has ended, the volume must have
-/// the `added` bricks and none of the `removed` ones, or somebody has called it off.
+using IsAchieved = std::function<bool(const Survey&)>;
+
+/// Whether the volume has all of these bricks, or with `wanted` false, none.
+IsAchieved has_bricks(const std::vector<Address>& bricks, bool wanted = true) {
+  return [bricks, wanted](const Survey& survey) {
+    return std::ranges::all_of(
+        bricks, [&](const Address& one) { return survey.find(one).has_value() == wanted; });
+  };
+}
+
+/// Waits for up to `limit`, and says how things stand.
 Result<> follow(Admin& admin, const fs::VolumeAddress& volume, Duration limit, const char* done,
-                const std::vector<Address>& added, const std::vector<Address>& removed) {
+                const IsAchieved& is_achieved) {
   const auto survey = await_reshaping(admin, volume, limit);
   if (!survey) return propagate(survey);
   if (survey->definition.is_reshaping())
     return announce(
         {},
         "Begun. The bricks go on by themselves; `rdmafs volume status` shows how far they are.");
-  const auto is_member = [&](const Address& address) { return survey->find(address).has_value(); };
-  if (!std::ranges::all_of(added, is_member) || std::ranges::any_of(removed, is_member))
-    return fail(ECANCELED, "it has been called off; `rdmafs volume info` shows the bricks");
-  return announce({}, done);
+  return is_achieved(*survey) ? announce({}, done) : fail(ECANCELED, "it has been called off");
 }
 
 /// GlusterFS ends these commands with a verb. Only `start` has no counterpart to point to.
@@ -72,7 +78,7 @@ int add_brick_command(Words words) {
   return administer(arguments, std::move(words), check, [&](Admin& admin) {
     auto added = add_bricks(admin, arguments.volume(), plan);
     if (!added || plan.copies == 0) return announce(added, "Added.");
-    return follow(admin, arguments.volume(), limit_for(wait), "Added.", plan.bricks, {});
+    return follow(admin, arguments.volume(), limit_for(wait), "Added.", has_bricks(plan.bricks));
   });
 }
 
@@ -101,7 +107,7 @@ int remove_brick_command(Words words) {
                         : remove_copies(admin, volume, plan.copies, plan.bricks);
     if (!begun) return begun;
     return follow(admin, volume, drains || wait ? limit_for(wait) : kHandOverLimit,
-                  "Removed. Those bricks can be stopped.", {}, plan.bricks);
+                  "Removed. Those bricks can be stopped.", has_bricks(plan.bricks, false));
   });
 }
 
@@ -135,8 +141,8 @@ int replace_brick_command(Words words) {
     const auto is_copying = replace_brick(admin, arguments.volume(), bricks[0], bricks[1],
                                           force ? IfDown::kAcceptLoss : IfDown::kUseMirror);
     if (is_copying != true) return announce(without_value(is_copying), "Replaced.");
-    return follow(admin, arguments.volume(), limit_for(wait || !detaches), "Replaced.", {bricks[1]},
-                  {});
+    return follow(admin, arguments.volume(), limit_for(wait || !detaches), "Replaced.",
+                  has_bricks({bricks[1]}));
   });
 }
 
@@ -156,10 +162,11 @@ int rebalance_command(Words words) {
     if (!dropped || rest.empty()) return dropped;
     return fail(EINVAL, "'{}' is one word too many; name only the volume", rest.front());
   };
-  return administer(arguments, std::move(words), check, [&](Admin& admin) {
-    auto begun = rebalance(admin, arguments.volume(), force);
-    if (!begun) return begun;
-    return follow(admin, arguments.volume(), limit_for(wait), "The rebalance has ended.", {}, {});
+  return administer(arguments, std::move(words), check, [&](Admin& admin) -> Result<> {
+    const auto id = rebalance(admin, arguments.volume(), force);
+    if (!id) return propagate(id);
+    return follow(admin, arguments.volume(), limit_for(wait), "Rebalanced.",
+                  [&](const Survey& survey) { return survey.definition.completed_move_id == *id; });
   });
 }
 
@@ -168,11 +175,16 @@ int cancel_command(Words words) {
                       "Calls off an add-brick, remove-brick, replace-brick or rebalance that is "
                       "under way. The volume keeps the bricks that it had, and loses nothing.");
   arguments.require_volume();
-  return administer(arguments, std::move(words), no_check, [&](Admin& admin) {
+  return administer(arguments, std::move(words), no_check, [&](Admin& admin) -> Result<> {
     const auto was_reshaping = cancel_reshaping(admin, arguments.volume());
     if (was_reshaping != true)
       return announce(without_value(was_reshaping), "Nothing is under way.");
-    return follow(admin, arguments.volume(), kHandOverLimit, "Called off.", {}, {});
+    const auto survey = await_reshaping(admin, arguments.volume(), kHandOverLimit);
+    if (survey && survey->definition.is_changing_members())
+      return fail(
+          EAGAIN,
+          "it is called off, but the new bricks have yet to leave; see `rdmafs volume status`");
+    return announce(without_value(survey), "Called off.");
   });
 }
 

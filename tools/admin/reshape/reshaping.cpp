@@ -48,6 +48,22 @@ void add_heals(ReshapeReport& report, const fs::Describe::Report& primary) {
   }
 }
 
+bool is_too_small(const Survey& survey, const Survey::Brick& brick) {
+  constexpr uint64_t kLeastBytes = 1 << 20;
+  const Survey::Brick* primary = survey.primary(brick.group);
+  if (!brick.member.is_joining || brick.member.is_leaving || survey.is_in_sync(brick) ||
+      primary == nullptr || !brick.report || !brick.report->space) {
+    return false;
+  }
+  const fs::GetSpace::Reply& space = *brick.report->space;
+  const auto is_being_filled = [&](const fs::HealProgress& heal) {
+    return heal.brick == brick.member.id && heal.running;
+  };
+  return (space.available_bytes < kLeastBytes ||
+          (space.total_files != 0 && space.free_files == 0)) &&
+         std::ranges::none_of(primary->report->member_status.healing, is_being_filled);
+}
+
 }  // namespace
 
 std::string ReshapeReport::text() const {
@@ -81,6 +97,10 @@ std::optional<ReshapeReport> report_reshaping(const Survey& survey) {
   for (const Survey::Brick& brick : survey.bricks) {
     if (!brick.report && !brick.member.is_leaving && definition.groups[brick.group].is_changing())
       report.trouble = fmt::format("waiting for {}, which is down", brick.name());
+    if (!is_too_small(survey, brick)) continue;
+    report.lacks_room = true;
+    report.trouble = fmt::format("the disk of {} is full", brick.name());
+    break;
   }
   return report;
 }
@@ -90,8 +110,6 @@ Result<> check_not_reshaping(const fs::Definition& definition) {
   return fail(EBUSY, "{} is under way; wait for it, or see `rdmafs volume cancel`",
               name_of(kind_of(definition)));
 }
-
-uint64_t new_move_id(Admin& admin) { return admin.loop().random() % INT64_MAX + 1; }
 
 Result<std::vector<const Survey::Brick*>> find_leaving(Admin& admin, const Survey& survey,
                                                        const std::vector<Address>& addresses) {
@@ -115,10 +133,12 @@ Result<std::vector<const Survey::Brick*>> find_leaving(Admin& admin, const Surve
 
 Result<Survey> await_reshaping(Admin& admin, const fs::VolumeAddress& volume, Duration limit) {
   std::optional<ReshapeReport> report;
+  const TimePoint quiet_until = admin.loop().now() + 2s;
   auto survey = admin.await(volume, limit, [&](const Survey& now) {
     report = report_reshaping(now);
-    if (report) admin.console().show_progress([&] { return report->text(); });
-    return !report || report->files_stuck > 0;
+    if (report && admin.loop().now() >= quiet_until)
+      admin.console().show_progress([&] { return report->text(); });
+    return !report || report->files_stuck > 0 || report->lacks_room;
   });
   admin.console().clear_progress();
   if (survey && report && report->files_stuck > 0) {
@@ -126,6 +146,8 @@ Result<Survey> await_reshaping(Admin& admin, const fs::VolumeAddress& volume, Du
                 "cannot move {}, such as {}; the bricks keep trying until `rdmafs volume cancel`",
                 counted(report->files_stuck, "file"), printable(report->trouble));
   }
+  if (survey && report && report->lacks_room)
+    return fail(ENOSPC, "{}; enlarge it, or see `rdmafs volume cancel`", report->trouble);
   if (!survey || report) return survey;
   // Once this returns, the bricks that have left may be stopped.
   return admin.await(volume, 10s, [](const Survey& now) {

@@ -21,6 +21,8 @@ struct ReshapeReport {
   uint64_t bytes_left = 0;
   std::optional<uint64_t> seconds_left;
   std::string trouble;
+  /// A new brick's disk is full.
+  bool lacks_room = false;
 
   /// In one line.
   [[nodiscard]] std::string text() const;
@@ -31,14 +33,13 @@ std::optional<ReshapeReport> report_reshaping(const Survey& survey);
 
 /// Fails unless the volume has level 2, and is not being reshaped already.
 Result<> check_not_reshaping(const fs::Definition& definition);
-uint64_t new_move_id(Admin& admin);
 
 /// The volume's bricks at these addresses. Those that have left it already are skipped, so that a
 /// command can be run again.
 Result<std::vector<const Survey::Brick*>> find_leaving(Admin& admin, const Survey& survey,
                                                        const std::vector<Address>& addresses);
 
-/// Shows progress, and returns the last survey. It fails if some files cannot be moved.
+/// Shows progress, and returns the last survey. It fails if the work cannot go on by itself.
 Result<Survey> await_reshaping(Admin& admin, const fs::VolumeAddress& volume, Duration limit);
 
 /// Calls off whatever is under way, and returns whether anything was. What has moved stays moved.
