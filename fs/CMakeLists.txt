@@ -25,6 +25,7 @@ add_library(rdmafs_store STATIC
   store/audit.cpp
   store/client_records.cpp
   store/contents.cpp
+  store/freeze.cpp
   store/layouts.cpp
   store/moves.cpp
   store/objects.cpp
@@ -32,7 +33,11 @@ add_library(rdmafs_store STATIC
   store/root_reserve.cpp
   store/store.cpp
   store/stripe_guard.cpp
+  store/scrub/digests.cpp
+  store/scrub/file_check.cpp
+  store/trash_logs.cpp
   store/tree.cpp
+  store/tree_walk.cpp
   store/disk/local_file.cpp
   store/format/brick_directory.cpp
   store/format/definition_file.cpp
@@ -79,6 +84,7 @@ target_link_libraries(rdmafs_replica PUBLIC rdmafs_store PRIVATE PkgConfig::xxha
 
 add_library(rdmafs_brick STATIC
   brick/brick.cpp
+  brick/brick_requests.cpp
   brick/client_admin.cpp
   brick/client_registry.cpp
   brick/dispatch.cpp
@@ -87,7 +93,13 @@ add_library(rdmafs_brick STATIC
   brick/lock_table.cpp
   brick/maintenance.cpp
   brick/orphan_collector.cpp
+  brick/path_finder.cpp
   brick/replicated_store.cpp
+  brick/scrub/mend_part.cpp
+  brick/scrub/mender.cpp
+  brick/scrub/scrubber.cpp
+  brick/trash.cpp
+  brick/volume_requests.cpp
   brick/access/access_control.cpp
   brick/access/confinement.cpp
   brick/delegation/delegator.cpp

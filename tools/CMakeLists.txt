@@ -17,6 +17,10 @@ add_library(rdmafs_admin STATIC
   admin/admin.cpp
   admin/client_list.cpp
   admin/console.cpp
+  admin/upkeep/freezing.cpp
+  admin/upkeep/scrubbing.cpp
+  admin/upkeep/trash_restore.cpp
+  admin/upkeep/trash_view.cpp
   admin/copy_check.cpp
   admin/copy_repair.cpp
   admin/fsck.cpp
@@ -45,12 +49,17 @@ add_executable(rdmafs
   admin/rescue_sources.cpp
   admin/reshape/reshape_command.cpp
   admin/subvolume_command.cpp
+  admin/upkeep/trash_command.cpp
+  admin/upkeep/upkeep_command.cpp
   admin/volume_command.cpp
   admin/volume_reports.cpp
   admin/volume_words.cpp
   mount/caller_tables.cpp
+  mount/hand_over.cpp
   mount/mount_command.cpp
+  mount/mount_process.cpp
   mount/mount_reports.cpp
+  mount/restart.cpp
   mount/status.cpp
   mount/top.cpp
   rdmafs_main.cpp)

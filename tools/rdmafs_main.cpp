@@ -21,11 +21,13 @@ int keygen_command(Words words) {
 constexpr std::array kCommands{
     Command{"status", "Show which link each mount uses, and why", status_command},
     Command{"top", "Watch a mount's rates, latencies and links", top_command},
+    Command{"restart", "Move a mount to the installed program", restart_command},
     Command{"doctor", "Check this host's RDMA, and the way to a volume", doctor_command},
     Command{"bench", "Measure each link to a volume", bench_command},
     Command{"volume", "Make, show and change volumes", volume_command},
     Command{"subvolume", "Count and limit what directories use", subvolume_command},
     Command{"key", "Issue, revoke and rotate keys", key_command},
+    Command{"trash", "List and restore what was removed", trash_command},
     Command{"fsck", "Check a volume, and mend it", fsck_command},
     Command{"rescue", "Copy files out of stopped bricks", rescue_command},
     Command{"keygen", "Write a new key", keygen_command},

@@ -8,6 +8,7 @@
 #include "client/fuse/call.h"
 #include "client/fuse/caller_counts.h"
 #include "client/fuse/channel.h"
+#include "client/fuse/mount.h"
 #include "client/fuse/nodes.h"
 
 // What the FUSE operations share. Each is a coroutine that takes a Call and libfuse's arguments,
@@ -16,10 +17,10 @@
 namespace rdmafs::client::fuse {
 
 struct Adapter : Immovable {
-  Adapter(Loop& event_loop, Volume& served, std::function<std::string()> describe_status)
+  Adapter(Loop& event_loop, Volume& served, Mount::Hooks of_process)
       : loop(event_loop),
         volume(served),
-        status(std::move(describe_status)),
+        hooks(std::move(of_process)),
         nodes(loop, volume),
         cached_reads(loop),
         changed(loop),
@@ -27,7 +28,7 @@ struct Adapter : Immovable {
 
   Loop& loop;
   Volume& volume;
-  const std::function<std::string()> status;
+  const Mount::Hooks hooks;
 
   std::unique_ptr<Channel> channel;
   Nodes nodes;
@@ -38,6 +39,7 @@ struct Adapter : Immovable {
   CallerCounts callers;
 
   bool initialised = false;
+  bool is_restarting = false;
   bool ended = false;
   Condition changed;
 

@@ -2,7 +2,6 @@
 #include <sys/xattr.h>
 
 #include "client/fuse/adapter.h"
-#include "client/fuse/mount.h"
 #include "fs/options/status_xattr.h"
 
 namespace rdmafs::client::fuse {
@@ -88,8 +87,25 @@ Result<> reply_sized(Call& call, std::string_view bytes, size_t room) {
   return {};
 }
 
+Task<Result<>> restart(Call& call, size_t room) {
+  if (room == 0) {
+    call.reply(fuse_reply_xattr, size_t{XATTR_SIZE_MAX});
+    co_return {};
+  }
+  if (call.caller.uid != 0 && call.caller.uid != ::geteuid())
+    co_return reply_sized(call, "only root or the user who mounted it may restart it", room);
+  if (std::exchange(call.adapter.is_restarting, true))
+    co_return reply_sized(call, "another restart is under way", room);
+  const std::function<void()> answer = [&call, room] { std::ignore = reply_sized(call, "", room); };
+  const auto failed = co_await call.adapter.hooks.restart(answer);
+  call.adapter.is_restarting = false;
+  call.adapter.loop.log().error("cannot restart: {}", failed.error().text());
+  co_return reply_sized(call, failed.error().text(), room);
+}
+
 Task<Result<>> get_xattr(Call& call, fuse_ino_t node, std::string name, size_t room) {
-  if (name == fs::kStatusXattr) co_return reply_sized(call, call.adapter.status(), room);
+  if (name == fs::kRestartXattr) co_return co_await restart(call, room);
+  if (name == fs::kStatusXattr) co_return reply_sized(call, call.adapter.hooks.status(), room);
   if (name == kCallersXattr) {
     auto callers = call.adapter.callers.last_second(call.since);
     const uid_t asker = call.caller.uid;

@@ -45,6 +45,7 @@ Call::Call(Adapter& owner, fuse_req_t request, TimePoint now)
       since(now),
       drops_set_id(owner.channel->drops_set_id()),
       is_repeatable(owner.channel->is_repeatable()),
+      lock_request(owner.channel->lock_request()),
       request_(request) {}
 
 Task<> Call::reply_with_bulk(Buffer data) {
@@ -71,17 +72,22 @@ void Calls::run(std::unique_ptr<Call> call, Task<Result<>> task) {
   const auto on_interrupt = [](fuse_req_t, void* data) {
     auto& target = *static_cast<Call*>(data);
     target.interrupted = true;
+    target.is_parked = false;
     target.adapter.calls.interrupted_();
   };
   fuse_req_interrupt_func(call->request(), on_interrupt, call.get());
+  open_.insert(call.get());
   if (patrol_.empty()) patrol_.spawn(patrol());
   tasks_.spawn(finish(std::move(call), std::move(task)));
 }
 
 Task<> Calls::finish(std::unique_ptr<Call> call, Task<Result<>> task) {
-  open_.insert(call.get());
   const auto outcome = co_await task;
   open_.erase(call.get());
+  if (call->is_parked && outcome.code() == EINTR && !call->abandoned()) {
+    parked_.push_back(call->lock_request);
+    call->reply(+[](fuse_req_t request) { return fuse_reply_none(request), 0; });
+  }
   if (outcome.code() == ESTALE) retries_[call->caller.pid].since = loop_.now();
   // The kernel takes ENOSYS to mean that the operation will never work, and stops sending it.
   call->reply(fuse_reply_err, outcome.code() == ENOSYS ? EOPNOTSUPP : outcome.code());
@@ -126,12 +132,38 @@ Task<> Calls::abandon_the_dying() {
   auto killed = co_await offload(loop_, JobClass::kRead, job);
   for (Call* call : open_) {
     // A caller that /proc does not show may have caught its signal, and will then call again.
-    const bool if_unknown = call->interrupted && call->is_repeatable;
+    const bool if_unknown = call->interrupted && !call->is_parked && call->is_repeatable;
     if (!is_slow(call) || !killed[call->caller.pid].value_or(if_unknown)) continue;
     call->interrupted = true;
     call->reply(fuse_reply_err, EINTR);
     interrupted_();
   }
+}
+
+void Calls::park_waiting() {
+  for (Call* call : open_) {
+    if (!call->lock_request.empty() && !call->interrupted)
+      call->interrupted = call->is_parked = true;
+  }
+  interrupted_();
+}
+
+std::vector<std::string> Calls::unpark() {
+  for (Call* call : open_) {
+    if (call->is_parked && !call->abandoned()) call->interrupted = call->is_parked = false;
+  }
+  return std::exchange(parked_, {});
+}
+
+std::vector<SavedRetry> Calls::save() const {
+  std::vector<SavedRetry> saved;
+  saved.reserve(retries_.size());
+  for (const auto& [thread, retry] : retries_) saved.push_back({thread, retry.file});
+  return saved;
+}
+
+void Calls::restore(const std::vector<SavedRetry>& retries) {
+  for (const SavedRetry& retry : retries) retries_[retry.thread] = {loop_.now(), retry.file};
 }
 
 void Calls::refuse_all() {

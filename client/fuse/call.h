@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "client/fuse/libfuse.h"
+#include "client/fuse/saved_mount.h"
 #include "fs/protocol/types.h"
 #include "net/base/buffer.h"
 #include "net/loop/scope.h"
@@ -48,6 +49,10 @@ class Call : Immovable {
 
   /// The caller got a signal, or is gone. Only a wait for a lock ends because of that.
   bool interrupted = false;
+  /// See Channel::lock_request().
+  const std::string lock_request;
+  /// It was interrupted only so that it can be handled anew, without an answer.
+  bool is_parked = false;
 
  private:
   fuse_req_t request_;
@@ -69,6 +74,16 @@ class Calls : Immovable {
   /// Ends the work of calls that have been refused.
   void cancel();
   [[nodiscard]] bool refusing() const { return refusing_; }
+
+  /// How many are under way, including those that have been answered and have work left.
+  [[nodiscard]] size_t count() const { return open_.size(); }
+  /// Ends the waits for locks without answering them. Their requests go to parked().
+  void park_waiting();
+  /// Lets the waits go on that have not ended yet, and gives up the requests of those that have.
+  std::vector<std::string> unpark();
+  std::vector<std::string>& parked() { return parked_; }
+  [[nodiscard]] std::vector<SavedRetry> save() const;
+  void restore(const std::vector<SavedRetry>& retries);
 
   // The kernel answers ESTALE by looking the whole path up again, but only once, so that second
   // attempt must not fail in the same way. Nothing marks its requests. We take them to be whatever
@@ -94,6 +109,7 @@ class Calls : Immovable {
   const std::function<void()> interrupted_;
   std::set<Call*> open_;
   std::unordered_map<pid_t, Retry> retries_;
+  std::vector<std::string> parked_;
   bool refusing_ = false;
   Scope patrol_;
   Scope tasks_;

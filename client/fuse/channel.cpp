@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "client/fuse/unmount.h"
+
 namespace rdmafs::client::fuse {
 namespace {
 
@@ -67,37 +69,73 @@ void amend_init_reply(fuse_session* /*session*/) {}
 
 }  // namespace
 
-Result<std::unique_ptr<Channel>> Channel::mount(Loop& loop, Config config) {
+Result<std::unique_ptr<Channel>> Channel::open(Config config, const std::string& options) {
   fuse_set_log_func(note_complaint);
-  std::string program = "rdmafs";
-  std::string options = mount_options(config);
-  std::array words{program.data(), options.data()};
+  std::array<std::string, 2> texts{"rdmafs", options};
+  std::array words{texts[0].data(), texts[1].data()};
   fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
   fuse_session* session =
       fuse_session_new(&arguments, &config.operations, sizeof config.operations, config.userdata);
   fuse_opt_free_args(&arguments);
   if (session == nullptr) return fail(EINVAL, "{}; correct the mount options", last_complaint());
-
-  auto channel = std::make_unique<Channel>(std::move(config), session);
-  if (fuse_session_mount(session, channel->config_.mountpoint.c_str()) != 0) {
-    return fail(
-        EPERM, "cannot mount on {}: {}; run as root, or install fuse3 and own the directory",
-        channel->config_.mountpoint, last_complaint().empty() ? "not permitted" : last_complaint());
-  }
-  amend_init_reply(session);
-  const RequestReader::Hooks hooks{
-      channel->config_.allocate,
-      [self = channel.get()](const Buffer& request) { self->handle(request); },
-      channel->config_.unmounted};
-  auto started = channel->reader_.emplace(loop, fuse_session_fd(session), hooks).start();
-  if (!started) return propagate(started);
-  return channel;
+  return std::make_unique<Channel>(std::move(config), session);
 }
 
+void Channel::attach(Loop& loop) {
+  amend_init_reply(session_);
+  const RequestReader::Hooks hooks{config_.allocate, std::bind_front(&Channel::handle, this),
+                                   config_.unmounted};
+  reader_.emplace(loop, fuse_session_fd(session_), hooks);
+}
+
+Result<std::unique_ptr<Channel>> Channel::mount(Loop& loop, Config config) {
+  const std::string options = mount_options(config);
+  auto opened = open(std::move(config), options);
+  if (!opened) return opened;
+  Channel& channel = **opened;
+  const std::string& mountpoint = channel.config_.mountpoint;
+  if (fuse_session_mount(channel.session_, mountpoint.c_str()) != 0) {
+    return fail(EPERM,
+                "cannot mount on {}: {}; run as root, or install fuse3 and own the directory",
+                mountpoint, last_complaint().empty() ? "not permitted" : last_complaint());
+  }
+  channel.saved_.device = device_at(mountpoint).value_or(0);
+  channel.attach(loop);
+  if (auto started = channel.reader_->start(); !started) return propagate(started);
+  return opened;
+}
+
+// libfuse takes no other request before an INIT. The kernel ignores the second reply to it.
+Result<std::unique_ptr<Channel>> Channel::adopt(Loop& loop, Config config, int fd,
+                                                const SavedChannel& saved) {
+  auto opened = open(std::move(config), "-odefault_permissions");
+  if (!opened) return opened;
+  Channel& channel = **opened;
+  if (saved.init.size() < sizeof(fuse_in_header) ||
+      fuse_session_mount(channel.session_, fmt::format("/dev/fd/{}", fd).c_str()) != 0) {
+    return fail(EBADF, "it cannot use the mount's /dev/fuse: {}", last_complaint());
+  }
+  channel.saved_ = saved;
+  channel.is_adopted_ = true;
+  channel.attach(loop);
+  channel.handle(Buffer::copy_of(saved.init));
+  return opened;
+}
+
+// After a lazy unmount, the path may lead to a new mount.
 Channel::~Channel() {
   reader_.reset();
-  if (fuse_session_fd(session_) >= 0) fuse_session_unmount(session_);
+  const bool is_there = fuse_session_fd(session_) >= 0 &&
+                        device_at(config_.mountpoint).value_or(saved_.device) == saved_.device;
+  if (is_there && !is_adopted_) fuse_session_unmount(session_);
   fuse_session_destroy(session_);
+  if (is_there && is_adopted_) unmount(config_.mountpoint);
+}
+
+std::string Channel::lock_request() const {
+  const uint32_t opcode = reinterpret_cast<const fuse_in_header*>(request_.data())->opcode;
+  const bool may_wait = opcode == FUSE_GETLK || opcode == FUSE_SETLK || opcode == FUSE_SETLKW;
+  return may_wait ? std::string(request_.view()) : std::string();
 }
 
 Buffer Channel::keep(const char* bytes, size_t size) const {
@@ -130,6 +168,7 @@ bool Channel::is_repeatable() const {
 void Channel::handle(const Buffer& request) {
   request_ = request;
   answering_init() = reinterpret_cast<const fuse_in_header*>(request.data())->opcode == FUSE_INIT;
+  if (answering_init()) saved_.init = request.view();
   const fuse_buf bytes{.size = request.size(), .mem = request.data()};
   fuse_session_process_buf(session_, &bytes);
   answering_init() = false;

@@ -8,10 +8,12 @@
 
 #include "client/fuse/libfuse.h"
 #include "client/fuse/request_reader.h"
+#include "client/fuse/saved_mount.h"
 
 namespace rdmafs::client::fuse {
 
-/// A mount, and its /dev/fuse descriptor on the loop. Destroying it unmounts.
+/// A mount, and its /dev/fuse descriptor on the loop. Destroying it unmounts, unless another
+/// mount has taken its place.
 class Channel : Immovable {
  public:
   struct Config {
@@ -26,11 +28,20 @@ class Channel : Immovable {
   };
 
   static Result<std::unique_ptr<Channel>> mount(Loop& loop, Config config);
+  /// Takes over another process's mount. It reads no request until reader() is started.
+  static Result<std::unique_ptr<Channel>> adopt(Loop& loop, Config config, int fd,
+                                                const SavedChannel& saved);
 
   Channel(Config config, fuse_session* session) : config_(std::move(config)), session_(session) {}
   ~Channel();
 
   [[nodiscard]] fuse_session* session() const { return session_; }
+  [[nodiscard]] const SavedChannel& save() const { return saved_; }
+  RequestReader& reader() { return *reader_; }
+  /// Handles a request that has been read before.
+  void handle(const Buffer& request);
+  /// The request that is being handled, if it is one that may wait for a lock.
+  [[nodiscard]] std::string lock_request() const;
 
   /// Keeps bytes of the request that is being handled beyond its callback.
   [[nodiscard]] Buffer keep(const char* bytes, size_t size) const;
@@ -42,10 +53,13 @@ class Channel : Immovable {
   [[nodiscard]] bool is_repeatable() const;
 
  private:
-  void handle(const Buffer& request);
+  static Result<std::unique_ptr<Channel>> open(Config config, const std::string& options);
+  void attach(Loop& loop);
 
   const Config config_;
   fuse_session* session_;
+  SavedChannel saved_;
+  bool is_adopted_ = false;
   std::optional<RequestReader> reader_;
   /// The one that is being handled.
   Buffer request_;

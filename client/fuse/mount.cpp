@@ -1,6 +1,7 @@
 #include "client/fuse/mount.h"
 
 #include <fcntl.h>
+#include <sys/sysmacros.h>
 
 #include <filesystem>
 
@@ -54,37 +55,37 @@ fuse_lowlevel_ops all_operations() {
 }
 
 /// It takes root, and a writable /sys.
-Result<> set_read_ahead(const std::string& mountpoint, size_t bytes) {
-  struct statx status{};
-  if (::statx(AT_FDCWD, mountpoint.c_str(), AT_STATX_DONT_SYNC, 0, &status) != 0)
-    return fail(errno);
+Result<> set_read_ahead(dev_t device, size_t bytes) {
   const std::string path =
-      fmt::format("/sys/class/bdi/{}:{}/read_ahead_kb", status.stx_dev_major, status.stx_dev_minor);
+      fmt::format("/sys/class/bdi/{}:{}/read_ahead_kb", major(device), minor(device));
   const Fd file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
   const std::string value = std::to_string(bytes >> 10);
   if (!file || ::write(file.get(), value.data(), value.size()) < 0) return fail_errno("{}", path);
   return {};
 }
 
+Channel::Config channel_config(Adapter& adapter, Mount& mount, std::string mountpoint) {
+  return {.mountpoint = std::move(mountpoint),
+          .operations = all_operations(),
+          .userdata = &adapter,
+          .allocate = [&adapter](size_t size) { return adapter.volume.allocate(size); },
+          .unmounted = [&mount] { mount.end(); }};
+}
+
 }  // namespace
 
-Mount::Mount(Loop& loop, Volume& volume, std::function<std::string()> status)
-    : adapter_(std::make_unique<Adapter>(loop, volume, std::move(status))) {}
+Mount::Mount(Loop& loop, Volume& volume, Hooks hooks)
+    : adapter_(std::make_unique<Adapter>(loop, volume, std::move(hooks))) {}
 
 Mount::~Mount() = default;
 
 Task<Result<>> Mount::open(std::string source, std::string mountpoint) {
   Adapter& adapter = *adapter_;
-  std::vector<std::string> flags = adapter.volume.options().mount_flags;
-  if (adapter.volume.rights().is_read_only) flags.emplace_back("ro");
-  auto channel = Channel::mount(
-      adapter.loop, {.source = std::move(source),
-                     .mountpoint = mountpoint,
-                     .flags = std::move(flags),
-                     .operations = all_operations(),
-                     .userdata = &adapter,
-                     .allocate = [&adapter](size_t size) { return adapter.volume.allocate(size); },
-                     .unmounted = [this] { end(); }});
+  Channel::Config config = channel_config(adapter, *this, std::move(mountpoint));
+  config.source = std::move(source);
+  config.flags = adapter.volume.options().mount_flags;
+  if (adapter.volume.rights().is_read_only) config.flags.emplace_back("ro");
+  auto channel = Channel::mount(adapter.loop, std::move(config));
   if (!channel) co_return propagate(channel);
   adapter.channel = std::move(*channel);
   adapter.nodes.attach(adapter.channel->session());
@@ -92,7 +93,6 @@ Task<Result<>> Mount::open(std::string source, std::string mountpoint) {
   if (!adapter.initialised)
     co_return fail(ENODEV, "the kernel closed the mount at once; see dmesg");
 
-  mountpoint_ = std::move(mountpoint);
   if (!adapter.ended) co_await fit_read_ahead();
   co_return {};
 }
@@ -101,7 +101,9 @@ Task<> Mount::fit_read_ahead() {
   Adapter& adapter = *adapter_;
   const size_t bytes = read_ahead_bytes(adapter.volume);
   if (std::exchange(read_ahead_bytes_, bytes) == bytes) co_return;
-  const auto job = [mountpoint = mountpoint_, bytes] { return set_read_ahead(mountpoint, bytes); };
+  const auto job = [device = adapter.channel->save().device, bytes] {
+    return set_read_ahead(device, bytes);
+  };
   const auto widened = co_await offload(adapter.loop, JobClass::kRead, job);
   if (!widened) {
     adapter.loop.log().debug("read-ahead stays at the kernel's default: {}",
@@ -133,6 +135,73 @@ Task<> Mount::close() {
   co_await adapter.nodes.detach();
   adapter.calls.cancel();
   adapter.channel.reset();
+}
+
+int Mount::descriptor() const { return fuse_session_fd(adapter_->channel->session()); }
+
+// Dropping pages may wait for a request that has not been read. Then only going on helps.
+Task<bool> Mount::try_to_pause() {
+  constexpr Duration kLongestWait = 500ms;
+  constexpr Duration kLongestWaitForPages = 30ms;
+  Adapter& adapter = *adapter_;
+  const TimePoint begun = adapter.loop.now();
+  co_await adapter.channel->reader().stop();
+  for (TimePoint not_dropping = begun;;) {
+    adapter.calls.park_waiting();
+    const bool is_alone = adapter.calls.count() == 1 && !adapter.nodes.is_dropping();
+    if (adapter.volume.settle() && is_alone) co_return true;
+    const TimePoint now = adapter.loop.now();
+    if (!adapter.nodes.is_dropping()) not_dropping = now;
+    if (now - begun > kLongestWait || now - not_dropping > kLongestWaitForPages) co_return false;
+    co_await sleep_for(adapter.loop, 1ms);
+  }
+}
+
+Task<Result<>> Mount::pause() {
+  constexpr std::chrono::seconds kPatience(30);
+  Loop& loop = adapter_->loop;
+  for (const TimePoint end = loop.now() + kPatience; loop.now() < end;) {
+    const bool is_paused = co_await try_to_pause();
+    if (is_paused) co_return {};
+    co_await resume();
+    co_await sleep_for(loop, 100ms);
+  }
+  co_return fail(EBUSY, "for {} s, some call has always been waiting; see `rdmafs volume status`",
+                 kPatience.count());
+}
+
+Task<> Mount::resume() {
+  Adapter& adapter = *adapter_;
+  for (const std::string& request : adapter.calls.unpark())
+    adapter.channel->handle(Buffer::copy_of(request));
+  while (!adapter.channel->reader().start()) co_await sleep_for(adapter.loop, 10ms);
+}
+
+SavedMount Mount::save() const {
+  Adapter& adapter = *adapter_;
+  SavedMount saved{adapter.channel->save(), adapter.nodes.save(), adapter.listings_opened};
+  for (const auto& [handle, listing] : adapter.listings)
+    saved.listings.push_back({handle, listing->save()});
+  saved.parked = adapter.calls.parked();
+  saved.retries = adapter.calls.save();
+  return saved;
+}
+
+Result<> Mount::restore(SavedMount saved, std::string mountpoint, int fd) {
+  Adapter& adapter = *adapter_;
+  auto channel = Channel::adopt(adapter.loop, channel_config(adapter, *this, std::move(mountpoint)),
+                                fd, saved.channel);
+  if (!channel) return propagate(channel);
+  adapter.channel = std::move(*channel);
+  if (!adapter.initialised) return fail(EPROTO, "its libfuse does not work with this kernel");
+  adapter.nodes.attach(adapter.channel->session());
+  adapter.nodes.restore(saved.nodes);
+  adapter.listings_opened = saved.listings_opened;
+  for (SavedMount::OpenListing& open : saved.listings)
+    adapter.listings[open.handle] = adapter.volume.lister().restore(std::move(open.listing));
+  adapter.calls.parked() = std::move(saved.parked);
+  adapter.calls.restore(saved.retries);
+  return {};
 }
 
 Result<std::string> check_mountpoint(const std::string& path) {

@@ -58,6 +58,28 @@ Task<> Nodes::detach() {
   return in_kernel_.wait_for_earlier();
 }
 
+std::vector<SavedNode> Nodes::save() const {
+  std::vector<SavedNode> saved;
+  saved.reserve(nodes_.size());
+  for (const auto& [number, node] : nodes_) {
+    saved.push_back({node.inode->save(), node.lookups, node.told_stamp, node.told_size,
+                     node.has_pages, node.pages_are_stale(), node.was_resized});
+  }
+  return saved;
+}
+
+void Nodes::restore(const std::vector<SavedNode>& nodes) {
+  nodes_.reserve(nodes.size());
+  volume_.inodes().reserve(nodes.size());
+  for (const SavedNode& saved : nodes) {
+    const InodeRef inode = volume_.inodes().restore(saved.inode);
+    nodes_[number_of(*inode)] = {
+        inode,           saved.lookups,    saved.told_stamp, saved.told_size, inode->data_version(),
+        saved.has_pages, saved.was_resized};
+    if (saved.pages_are_stale) inode->outdate_data();
+  }
+}
+
 Node* Nodes::find(fuse_ino_t number) {
   const auto found = nodes_.find(number);
   return found == nodes_.end() ? nullptr : &found->second;

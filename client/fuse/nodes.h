@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "client/fuse/libfuse.h"
+#include "client/fuse/saved_mount.h"
 #include "client/volume/volume.h"
 #include "fs/cluster/per_file_locks.h"
 #include "net/loop/jobs.h"
@@ -54,6 +55,11 @@ class Nodes : Immovable {
 
   /// Returns once the session is no longer in use.
   Task<> detach();
+
+  /// Whether the kernel is being told to drop pages.
+  [[nodiscard]] bool is_dropping() const { return !drops_.empty() || !in_kernel_.empty(); }
+  [[nodiscard]] std::vector<SavedNode> save() const;
+  void restore(const std::vector<SavedNode>& nodes);
 
   /// The kernel names only nodes that it has not forgotten.
   Node& at(fuse_ino_t number) { return nodes_.at(number); }

@@ -59,6 +59,8 @@ RequestReader::RequestReader(Loop& loop, int fd, Hooks hooks)
     : loop_(loop), fd_(fd), hooks_(std::move(hooks)), reading_(loop) {}
 
 Result<> RequestReader::start() {
+  is_stopped_ = false;
+  if (has_ended_) return {};
   auto watch = loop_.watch(fd_, [this] {
     if (patience_ == 0) return read_on_loop();
     watch_.reset();
@@ -67,6 +69,12 @@ Result<> RequestReader::start() {
   if (!watch) return propagate(watch);
   watch_ = std::move(*watch);
   return {};
+}
+
+Task<> RequestReader::stop() {
+  is_stopped_ = true;
+  co_await reading_.join();
+  watch_.reset();
 }
 
 RequestReader::Reading RequestReader::prepare() {
@@ -92,10 +100,11 @@ Task<> RequestReader::read_on_copy_threads() {
     std::ranges::sort(readings, {}, &Reading::place);
     size_t found = 0;
     for (Reading& reading : readings) found += conclude(std::move(reading)) ? 1 : 0;
-    if (has_ended_) co_return;
+    if (has_ended_ || is_stopped_) co_return;
     width = std::clamp<size_t>(2 * found, 1, loop_.copy_threads());
   } while (patience_ > 0 && is_readable(fd_));
-  while (!start()) co_await sleep_for(loop_, 10ms);  // The kernel was short of memory.
+  while (!is_stopped_ && !start())
+    co_await sleep_for(loop_, 10ms);  // The kernel was short of memory.
 }
 
 Task<> RequestReader::read_side_by_side(std::vector<Reading>* readings) {

@@ -27,6 +27,8 @@ class RequestReader : Immovable {
   RequestReader(Loop& loop, int fd, Hooks hooks);
 
   Result<> start();
+  /// Leaves further requests with the kernel, until start().
+  Task<> stop();
 
  private:
   struct Reading;
@@ -48,6 +50,7 @@ class RequestReader : Immovable {
   bool last_write_was_small_ = false;
   /// How many more small requests the copy threads will read.
   int patience_ = 0;
+  bool is_stopped_ = false;
   bool has_ended_ = false;
   Scope reading_;
 };

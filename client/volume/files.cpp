@@ -102,7 +102,10 @@ Task<Result<>> Files::flush(FileRef file) {
   co_return co_await file->writer->flush(file->cursor);
 }
 
-void Files::close(const FileRef& file) { context_.background.spawn(release(file)); }
+void Files::close(const FileRef& file) {
+  ++closing_;
+  context_.background.spawn(release(file));
+}
 
 // Pages of a mapping can be written after the last flush, and need the file to stay until they are.
 Task<> Files::release(FileRef file) {
@@ -112,6 +115,7 @@ Task<> Files::release(FileRef file) {
   open_.erase(file->handle);
   co_await context_.handles.release(file->inode().id(), file->handle);
   if (file->inode().attributes().links == 0) context_.handles.flush();
+  --closing_;
 }
 
 void Files::drop_contents(OpenFile& file) {
@@ -195,6 +199,24 @@ Task<Result<uint64_t>> Files::copy(FileRef from, uint64_t from_offset, FileRef t
       from->inode().id(), from_offset, to->inode().id(), offset, size, 0, drops_set_id};
   const auto copied = co_await to->writer->change<fs::CopyRange>(to->cursor, everything, request);
   co_return bytes_of(copied);
+}
+
+std::vector<SavedFile> Files::save() const {
+  std::vector<SavedFile> all;
+  for (const auto& [handle, file] : open_) {
+    all.push_back(
+        {file->inode().save(), handle, file->writable, file->uncached, file->syncs_writes});
+    file->writer->save(file->cursor, all.back());
+  }
+  return all;
+}
+
+void Files::restore(const SavedFile& saved) {
+  const FileRef file =
+      add(saved.handle, writers_.of(context_.inodes.restore(saved.inode)), saved.writable);
+  file->cursor = file->writer->restore(saved);
+  file->uncached = saved.uncached;
+  file->syncs_writes = saved.syncs_writes;
 }
 
 void Files::list_held(std::vector<fs::Reclaim::Item>& items) const {

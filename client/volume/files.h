@@ -86,6 +86,11 @@ class Files : Immovable {
   /// Adds the open files, which must be reclaimed after a restart or a failover.
   void list_held(std::vector<fs::Reclaim::Item>& items) const;
 
+  /// Whether a close() is still under way.
+  [[nodiscard]] bool is_closing() const { return closing_ != 0; }
+  [[nodiscard]] std::vector<SavedFile> save() const;
+  void restore(const SavedFile& saved);
+
  private:
   Task<Result<FileRef>> ask_to_open(InodeRef inode, bool writable, Prefetch prefetch);
   FileRef add(fs::Handle handle, std::shared_ptr<Writer> writer, bool writable);
@@ -97,6 +102,7 @@ class Files : Immovable {
   Writers& writers_;
   std::unordered_map<fs::Handle, FileRef> open_;
   size_t prefetched_bytes_ = 0;
+  size_t closing_ = 0;
 };
 
 }  // namespace rdmafs::client

@@ -1,5 +1,7 @@
 #include "client/volume/handle_pool.h"
 
+#include <set>
+
 namespace rdmafs::client {
 
 fs::Handle HandlePool::take_unreported(fs::FileId file) {
@@ -29,7 +31,17 @@ Task<> HandlePool::report(fs::FileId file) {
     if (items.empty()) co_return;
     const fs::Reclaim::Request request{false, Buffer::copy_of(encode(items))};
     // It fails only past the limit on handles, which Files keeps to.
+    const std::shared_ptr<void> under_way = reports_;
     [[maybe_unused]] const auto reported = co_await home.call<fs::Reclaim>(request);
+  }
+}
+
+void HandlePool::settle() {
+  flush();
+  std::set<fs::FileId> files;
+  for (const auto& opening : unreported_) files.insert(opening.first.first);
+  for (const fs::FileId file : files) {
+    if (!reporting_.is_busy(file)) releases_.spawn(report(file));
   }
 }
 

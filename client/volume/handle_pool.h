@@ -28,6 +28,15 @@ class HandlePool : Immovable {
   /// Returns once the brick knows of every opening of the file.
   Task<> report(fs::FileId file);
 
+  /// Begins to tell the brick of every opening and closing.
+  void settle();
+  [[nodiscard]] bool is_settled() const {
+    return unreported_.empty() && reports_.use_count() == 1 && batches_.empty() &&
+           releases_.empty();
+  }
+  [[nodiscard]] fs::Handle last() const { return last_; }
+  void number_from(fs::Handle last) { last_ = last; }
+
   /// For a handle from take().
   void release_at(fs::GroupIndex home, fs::Handle handle);
   /// For any handle.
@@ -44,6 +53,8 @@ class HandlePool : Immovable {
   /// With the binding in which each was opened. Any later one has reclaimed it.
   std::map<std::pair<fs::FileId, fs::Handle>, uint64_t> unreported_;
   fs::PerFileLocks reporting_;
+  /// Each report under way has a copy.
+  const std::shared_ptr<void> reports_ = std::make_shared<bool>();
   std::map<fs::GroupIndex, fs::Release::Request> batches_;
   Timer timer_;
   Scope releases_;

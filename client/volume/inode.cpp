@@ -51,6 +51,29 @@ void Inode::revalidate() {
   own_changes_ = 0;
 }
 
+SavedInode Inode::save() const {
+  return {attributes_, expected_change(),
+          parent_,     name_,
+          gone_,       {unsynced.all().begin(), unsynced.all().end()}};
+}
+
+InodeRef InodeTable::restore(const SavedInode& saved) {
+  if (InodeRef known = find(saved.attributes.id)) return known;
+  InodeRef inode = intern(saved.attributes, TimePoint::min());
+  inode->validated_change_ = saved.expected_change;
+  inode->gone_ = saved.is_gone;
+  inode->parent_ = saved.parent;
+  inode->name_ = saved.name;
+  if (!saved.name.empty() && !by_name_.insert(inode.get()).second) inode->name_.clear();
+  for (const fs::GroupVerifier& then : saved.unsynced) inode->unsynced.add(then);
+  return inode;
+}
+
+void InodeTable::reserve(size_t count) {
+  by_id_.reserve(count);
+  by_name_.reserve(count);
+}
+
 size_t InodeTable::ByName::operator()(NameKey key) const {
   return std::hash<std::string_view>()(key.name) + 0x9e3779b97f4a7c15U * fs::number(key.parent);
 }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "client/volume/saved_volume.h"
 #include "client/volume/unsynced.h"
 #include "fs/protocol/home.h"
 #include "net/loop/loop.h"
@@ -63,6 +64,8 @@ class Inode : Immovable {
     return parent_ != FileId::kNone && fs::crosses_homes(parent_, id());
   }
 
+  [[nodiscard]] SavedInode save() const;
+
   /// Rises whenever this client starts or finishes changing the file, and when its delegation ends.
   uint32_t edits = 0;
   uint32_t changes_under_way = 0;
@@ -96,6 +99,10 @@ class InodeTable : Immovable {
 
   /// The inode with these attributes' id, made or updated.
   InodeRef intern(const fs::Attributes& attributes, TimePoint when);
+
+  /// Its attributes have expired.
+  InodeRef restore(const SavedInode& saved);
+  void reserve(size_t count);
 
   [[nodiscard]] InodeRef find(FileId id) const;
 

@@ -15,6 +15,8 @@ struct ListedName {
   std::string name;
   fs::FileId id{};
   uint32_t type = 0;
+
+  static auto fields(auto& m) { return std::tie(m.name, m.id, m.type); }
 };
 
 /// A directory's whole listing, in 20 bytes for each name and the name itself.

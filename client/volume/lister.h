@@ -16,6 +16,9 @@ class Lister : Immovable {
 
   /// Returns with the first entries fetched.
   Task<Result<std::shared_ptr<Listing>>> open(InodeRef directory);
+  [[nodiscard]] std::shared_ptr<Listing> restore(SavedListing saved) const {
+    return std::make_shared<Listing>(context_, std::move(saved));
+  }
 
  private:
   /// A directory that was listed lately, and those of its subdirectories that nobody has opened.

@@ -6,6 +6,18 @@
 
 namespace rdmafs::client {
 
+// The rest comes in a second pass, as after a new binding.
+Listing::Listing(const Context& context, SavedListing saved)
+    : Listing(context, context.inodes.restore(saved.directory)) {
+  entries_ = std::move(saved.entries);
+  begun_ = true;
+  if (saved.is_complete) {
+    next_.reset();
+  } else {
+    for (const Entry& entry : entries_) known_.insert(entry.name);
+  }
+}
+
 Task<Result<>> Listing::reach(size_t index) {
   RangeLock::Guard guard(fetching_);
   co_await guard.wait();

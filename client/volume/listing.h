@@ -24,6 +24,9 @@ class Listing : Immovable {
   Listing(const Context& context, InodeRef directory)
       : context_(context), directory_(std::move(directory)), fetching_(context.loop) {}
 
+  Listing(const Context& context, SavedListing saved);
+  [[nodiscard]] SavedListing save() const { return {directory_->save(), entries_, !next_}; }
+
   /// Fetches entries until `index` is among them or there are no more.
   Task<Result<>> reach(size_t index);
 

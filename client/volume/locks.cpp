@@ -172,6 +172,25 @@ void Locks::list_held(std::vector<fs::Reclaim::Item>& items) const {
   }
 }
 
+std::vector<SavedLocks> Locks::save() const {
+  std::vector<SavedLocks> all;
+  for (const auto& [id, state] : files_) {
+    SavedLocks& saved = all.emplace_back(SavedLocks{id});
+    for (const auto& held : state->held.held()) saved.held.push_back(held.lock);
+    for (const auto& [owner, handle] : state->owners)
+      saved.owners.push_back({owner.first, owner.second, handle});
+  }
+  return all;
+}
+
+void Locks::restore(const SavedLocks& saved, std::shared_ptr<Writer> writer) {
+  const auto state = files_[saved.file] = std::make_shared<Locked>(context_.loop);
+  state->writer = std::move(writer);
+  for (const fs::FileLock& lock : saved.held) state->held.apply({.lock = lock});
+  for (const SavedLocks::Owner& one : saved.owners)
+    state->owners[{one.family, one.owner}] = one.handle;
+}
+
 void Locks::lose_all(fs::GroupIndex home) {
   size_t lost = 0;
   for (const auto& entry : files_) {

@@ -41,6 +41,10 @@ class Locks : Immovable {
   /// files fail from now on.
   void lose_all(fs::GroupIndex home);
 
+  [[nodiscard]] std::vector<SavedLocks> save() const;
+  /// `writer` is the file's.
+  void restore(const SavedLocks& saved, std::shared_ptr<Writer> writer);
+
  private:
   using Owner = std::pair<fs::LockFamily, uint64_t>;
 

@@ -82,15 +82,27 @@ Task<Result<InodeRef>> Names::lookup(InodeRef parent, std::string name) {
 
 Task<Result<InodeRef>> Names::lookup_and_hold(InodeRef parent, std::string name) {
   const fs::Handle handle = context_.handles.take();
-  const fs::GroupIndex home = fs::home_of(parent->id());
+  const FileId asked = parent->id();
   auto inode = co_await ask(std::move(parent), std::move(name), handle);
-  if (inode) context_.background.spawn(release_later(home, handle));
+  if (inode) hold_briefly(asked, handle);
   co_return inode;
 }
 
-Task<> Names::release_later(fs::GroupIndex home, fs::Handle handle) {
+void Names::hold_briefly(FileId at_home, fs::Handle handle) {
+  brief_holds_[handle] = at_home;
+  context_.background.spawn(release_later(handle));
+}
+
+Task<> Names::release_later(fs::Handle handle) {
   co_await sleep_for(context_.loop, 1s);
-  context_.handles.release_at(home, handle);
+  context_.handles.release_at(fs::home_of(brief_holds_.extract(handle).mapped()), handle);
+}
+
+std::vector<fs::Reclaim::Item> Names::brief_holds() const {
+  std::vector<fs::Reclaim::Item> holds;
+  holds.reserve(brief_holds_.size());
+  for (const auto& [handle, file] : brief_holds_) holds.push_back({file, handle});
+  return holds;
 }
 
 Task<Result<InodeRef>> Names::last_seen(InodeRef parent, std::string name) {

@@ -42,6 +42,10 @@ class Names : Immovable {
   Task<Result<>> rename(InodeRef parent, std::string name, InodeRef new_parent,
                         std::string new_name, fs::Rename::Mode mode);
 
+  /// What lookup_and_hold() has open, each handle with some file of its home.
+  [[nodiscard]] std::vector<fs::Reclaim::Item> brief_holds() const;
+  void hold_briefly(FileId at_home, fs::Handle handle);
+
  private:
   /// What a home has granted for new files.
   struct Ids {
@@ -55,7 +59,7 @@ class Names : Immovable {
   InodeRef cross(const Inode& parent, const std::string& name, FileId junction);
   std::optional<Result<InodeRef>> find_delegated(const Inode& parent, const std::string& name);
   Task<Result<InodeRef>> last_seen(InodeRef parent, std::string name);
-  Task<> release_later(fs::GroupIndex home, fs::Handle handle);
+  Task<> release_later(fs::Handle handle);
   Task<Result<FileId>> take_id(fs::GroupIndex home);
   void note_edited(Inode& directory, const fs::Attributes& now);
   void note_renamed(Inode& parent, Inode& new_parent, Inode& file,
@@ -65,6 +69,7 @@ class Names : Immovable {
   const Context& context_;
   Writers& writers_;
   std::map<fs::GroupIndex, Ids> ids_;
+  std::map<fs::Handle, FileId> brief_holds_;
 };
 
 }  // namespace rdmafs::client

@@ -19,15 +19,17 @@ Homes homes_of(fs::VolumeConnection& bricks) {
 
 }  // namespace
 
-Volume::Volume(Loop& loop, const fs::Network& network, Config config)
+Volume::Volume(Loop& loop, const fs::Network& network, Config config,
+               std::optional<fs::SavedConnection> saved)
     : config_(std::move(config)),
       inodes_(loop),
       bricks_(loop, network,
               {.volume = config_.address.name,
                .settings = config_.settings,
-               .restore = [this](fs::GroupIndex home) { return restore(home); },
+               .restore = [this](fs::GroupIndex home) { return rebind(home); },
                .notice = std::bind_front(&Volume::handle_notice, this),
-               .redefined = [this] { take_options(); }}),
+               .redefined = [this] { take_options(); },
+               .saved = std::move(saved)}),
       handles_(loop, homes_of(bricks_)),
       delegations_(loop, bricks_.options(), homes_of(bricks_), inodes_, handles_,
                    config_.max_delegated),
@@ -130,7 +132,7 @@ Task<Result<>> Volume::find_top() {
   co_return {};
 }
 
-Task<uint64_t> Volume::restore(fs::GroupIndex home) {
+Task<uint64_t> Volume::rebind(fs::GroupIndex home) {
   delegations_.follow_binding(home);
   inodes_.expire_all(home);
   const auto kept = co_await reclaim(home);
@@ -140,7 +142,7 @@ Task<uint64_t> Volume::restore(fs::GroupIndex home) {
   co_return without_locks ? without_locks->reply_cache_id : 0;
 }
 
-// If the term ends meanwhile, so does this work, and restore() will run anew.
+// If the term ends meanwhile, so does this work, and rebind() will run anew.
 Task<Result<fs::Reclaim::Reply>> Volume::reclaim(fs::GroupIndex home) {
   fs::GroupConnection& group = bricks_.home(home);
   std::vector<fs::Reclaim::Item> items;
@@ -165,6 +167,44 @@ std::optional<std::string> Volume::absence() {
     if (!bricks_.group(index)->is_up()) return bricks_.group(index)->trouble();
   }
   return std::nullopt;
+}
+
+Result<> Volume::check_may_save() {
+  if (const auto away = absence()) return fail(EHOSTDOWN, "a group is away: {}", *away);
+  std::vector<fs::Reclaim::Item> locks;
+  locks_.list_held(locks);
+  for (const fs::Reclaim::Item& lock : locks) {
+    const fs::BrickConnection* home = context_.home(lock.file).server();
+    if (home == nullptr || home->greeting()->newest_level >= 2) continue;
+    return fail(EOPNOTSUPP, "it holds locks, which the brick at {} would free; upgrade that first",
+                home->member().address.text());
+  }
+  return {};
+}
+
+bool Volume::settle() {
+  handles_.settle();
+  return writers_.settle() && !files_.is_closing() && handles_.is_settled();
+}
+
+SavedVolume Volume::save() const {
+  return {bricks_.save(), top_->save(),    handles_.last(),     files_.save(),
+          locks_.save(),  writers_.save(), names_.brief_holds()};
+}
+
+Result<> Volume::restore(const SavedVolume& saved) {
+  if (auto sound = saved.connection.definition.check(); !sound) return sound;
+  top_ = inodes_.restore(saved.top);
+  handles_.number_from(saved.last_handle);
+  writers_.restore(saved.unreported);
+  for (const SavedFile& file : saved.files) files_.restore(file);
+  for (const SavedLocks& locks : saved.locks) {
+    // Without an opening, there is nobody left to hold them.
+    if (auto writer = writers_.find(locks.file)) locks_.restore(locks, std::move(writer));
+  }
+  for (const fs::Reclaim::Item& hold : saved.brief_holds)
+    names_.hold_briefly(hold.file, hold.handle);
+  return {};
 }
 
 Task<Result<>> Volume::close() {

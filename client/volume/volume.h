@@ -33,7 +33,8 @@ class Volume : Immovable {
   };
 
   /// The network must outlive the Volume.
-  Volume(Loop& loop, const fs::Network& network, Config config);
+  Volume(Loop& loop, const fs::Network& network, Config config,
+         std::optional<fs::SavedConnection> saved = std::nullopt);
 
   /// Joins the volume and finds the directory that the address names. It fails rather than waits.
   Task<Result<>> connect();
@@ -42,6 +43,21 @@ class Volume : Immovable {
   /// data is lost.
   Task<Result<>> close();
 
+  // ---- Handing over to another process, as the same client
+
+  /// Fails if the bricks are not all there, or could not let another process keep the locks.
+  Result<> check_may_save();
+  /// Sends what is being held back, and returns whether the bricks now know all that this client
+  /// has done. Call it, with no call under way, until they do.
+  bool settle();
+  [[nodiscard]] fs::SavedConnection save_connection() const { return bricks_.save(); }
+  [[nodiscard]] SavedVolume save() const;
+  /// For a Volume that was made with the saved connection. It sends nothing.
+  Result<> restore(const SavedVolume& saved);
+  /// Then this stands in for connect().
+  void resume() { bricks_.resume(); }
+
+  InodeTable& inodes() { return inodes_; }
   Names& names() { return names_; }
   Metadata& metadata() { return metadata_; }
   Files& files() { return files_; }
@@ -70,7 +86,7 @@ class Volume : Immovable {
   Task<Result<size_t>> depth_of_scope();
   void take_options();
   void handle_notice(fs::GroupIndex group, const Frame& frame);
-  Task<uint64_t> restore(fs::GroupIndex home);
+  Task<uint64_t> rebind(fs::GroupIndex home);
   Task<Result<fs::Reclaim::Reply>> reclaim(fs::GroupIndex home);
 
   const Config config_;

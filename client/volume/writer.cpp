@@ -193,6 +193,18 @@ void Writer::report_again(const Error& error) {
   writers_.keep_unreported(inode_->id(), error.code);
 }
 
+void Writer::save(Cursor cursor, SavedFile& saved) const {
+  saved.has_missed_failure = cursor.failures != failures_;
+  saved.is_fenced = cursor.fence != fence_;
+  saved.failure = failure_.code;
+}
+
+// Only whether the counts differ matters, and the Writer's never come near these.
+Writer::Cursor Writer::restore(const SavedFile& saved) {
+  if (saved.failure != 0) failure_ = Error(saved.failure);
+  return {saved.has_missed_failure ? UINT64_MAX : failures_, saved.is_fenced ? UINT64_MAX : fence_};
+}
+
 void Writer::raise_fence() {
   submit();  // Under the old fence, so it fails and is reported.
   ++fence_;
@@ -277,6 +289,26 @@ void Writers::note_names_changed(Inode& directory) {
   if (directory.unsynced.drop_lost(now)) keep_unreported(directory.id(), EIO);
   directory.unsynced.add(now);
   if (const auto writer = find(directory.id())) ++writer->changes_done_;
+}
+
+bool Writers::settle() {
+  std::vector<std::shared_ptr<Writer>> busy;
+  for (const auto& entry : writers_) {
+    if (!entry.second->idle()) busy.push_back(entry.second->shared_from_this());
+  }
+  for (const auto& writer : busy) writer->submit();
+  return busy.empty() && sent_bytes_ == 0;
+}
+
+std::vector<SavedFailure> Writers::save() const {
+  std::vector<SavedFailure> saved;
+  saved.reserve(unreported_.size());
+  for (const auto& [file, code] : unreported_) saved.push_back({file, code});
+  return saved;
+}
+
+void Writers::restore(const std::vector<SavedFailure>& unreported) {
+  for (const SavedFailure& failure : unreported) keep_unreported(failure.file, failure.code);
 }
 
 Task<> Writers::drain(FileId id) {

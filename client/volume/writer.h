@@ -64,6 +64,11 @@ class Writer : public std::enable_shared_from_this<Writer>, Immovable {
   /// For a failure from sync() that never reached the program.
   void report_again(const Error& error);
 
+  /// These two carry an opening's cursor, and the failure that it may have missed, across a
+  /// restart.
+  void save(Cursor cursor, SavedFile& saved) const;
+  Cursor restore(const SavedFile& saved);
+
   /// The file's locks are lost. Nothing that was written under them may reach it any more.
   void raise_fence();
 
@@ -172,6 +177,11 @@ class Writers : Immovable {
 
   Task<> drain(FileId id);
   Task<> drain_all();
+
+  /// Sends what is being held back, and returns whether the bricks have answered everything.
+  bool settle();
+  [[nodiscard]] std::vector<SavedFailure> save() const;
+  void restore(const std::vector<SavedFailure>& unreported);
 
   /// This client has changed the directory's names, which its next fsync must answer for.
   void note_names_changed(Inode& directory);

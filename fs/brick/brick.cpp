@@ -5,7 +5,6 @@
 #include "fs/brick/dispatch.h"
 #include "fs/replica/election/founder_key.h"
 #include "fs/replica/election/view_store.h"
-#include "fs/replica/heal/heal_scan.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -42,6 +41,7 @@ Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> stor
       maintenance_(loop, *store_),
       options_(resolve_options({}, config_.settings)),
       access_(loop, directory(), seams_.network.keys, std::move(keys), [this] { review(); }),
+      scrubber_(loop, *store_, seams_.network, options_),
       load_(loop),
       review_timer_(loop, [this] { review(); }),
       farewells_(loop),
@@ -51,6 +51,7 @@ Brick::Brick(Loop& loop, Seams seams, Config config, std::unique_ptr<Store> stor
 Task<> Brick::leave() {
   is_stopping_ = true;
   awaiting_removal_.cancel();
+  scrubber_.stop();
   co_await switching_.join();
   if (replica_) co_await replica_->leave();
   if (service_) co_await recall_delegations();
@@ -70,6 +71,7 @@ Task<> Brick::disconnect() {
 
 Result<> Brick::close() {
   maintenance_.stop();
+  scrubber_.stop();
   access_.stop();
   loop_.wait_for_cancelled_jobs();
   return store_->close();
@@ -205,8 +207,8 @@ void Brick::begin_serving(Term term, std::shared_ptr<Replication> replication) {
   if (!clients)
     loop_.log().error("cannot read {}; clients lose their locks", clients.error().text());
   const FileService::Parts parts{
-      loop_,   *store_, maintenance_,           seams_.network, seams_.watch_outside, peers_,
-      access_, load_,   options_.lease_timeout, periods_end_,   [this] { review(); }};
+      loop_,   *store_, maintenance_, seams_.network, seams_.watch_outside, peers_,
+      access_, load_,   options_,     periods_end_,   [this] { review(); }};
   const ClientRegistry::Known known{clients.value_or(std::set<Token>()),
                                     clients && !store_->superblock->is_copy()};
   if (!replication) store_->subvolumes.set_enforcing(true);  // It may have been a backup.
@@ -306,87 +308,6 @@ bool Brick::is_repeatable(uint16_t rpc) const { return runs_again_if_resent(rpc)
 Task<Result<Packed>> Brick::serve(Peer& peer, PackedRequest request) {
   return dispatch(loop_, {*this, access_, replica_, service_, unrepeatable_}, peer,
                   std::move(request));
-}
-
-// ---- An administrator's requests
-
-Task<Result<Describe::Reply>> Brick::handle(const Peer& peer, Describe::Request request) {
-  Describe::Report report{greeting(peer.level()), member_status(), directory().path()};
-  report.run = run_;
-  report.move = move_progress();
-  if (request.with_disk) {
-    const auto job = [&store = *store_] {
-      return std::pair(store.handle(GetSpace::Request()),
-                       store.directory->holds_files().value_or(true));
-    };
-    const auto found = co_await offload(loop_, JobClass::kRead, job);
-    if (found.first) report.space = *found.first;
-    report.holds_files = found.second;
-  }
-  co_return Bytes{{}, Buffer::copy_of(encode(report))};
-}
-
-Task<Result<Adopt::Reply>> Brick::handle(Adopt::Request request) {
-  const bool was_blank = !definition_;
-  const auto job = [&store = *store_, request] { return store.handle(request); };
-  auto adopted = co_await offload(loop_, JobClass::kChange, job);
-  if (!adopted) loop_.log().warn("refused a place in a volume: {}", adopted.error().text());
-  review();
-  if (was_blank && definition_) {
-    loop_.log().info("joined group {} of the volume '{}'", *definition_->group_of(directory().id()),
-                     definition_->name);
-  }
-  co_return adopted;
-}
-
-Task<Result<Promote::Reply>> Brick::handle(Promote::Request request) {
-  if (!replica_) co_return fail(EINVAL, "it has no mirrors, so there is nothing to promote");
-  const auto promoted = co_await replica_->promote(request.epoch);
-  co_return as_reply(promoted);
-}
-
-Task<Result<Distrust::Reply>> Brick::handle(Distrust::Request /*request*/) {
-  if (!replica_) co_return fail(EINVAL, "it has no mirrors to be rebuilt from");
-  const auto marked = co_await replica_->distrust();
-  co_return as_reply(marked);
-}
-
-Task<Result<AuditCopy::Reply>> Brick::handle(AuditCopy::Request request) {
-  const auto job = [&store = *store_, request] {
-    return store.handle(Audit::Request{request.directory, request.position});
-  };
-  return offload(loop_, JobClass::kRead, job);
-}
-
-Task<Result<ListCopy::Reply>> Brick::handle(ListCopy::Request request) {
-  const auto job = [&store = *store_, request] { return store.handle(request); };
-  return offload(loop_, JobClass::kRead, job);
-}
-
-Task<Result<CheckEtcd::Reply>> Brick::handle(CheckEtcd::Request request) {
-  const Definition unknown{.id = loop_.token(), .etcd = std::move(request.urls)};
-  if (auto sound = check_etcd_urls(unknown.etcd); !sound) co_return propagate(sound);
-  ViewStore views(loop_, seams_.open_etcd_key, unknown, 0);
-  views.configure(unknown, options_);
-  const auto checked = co_await views.check_cluster();
-  if (checked.is(kSplitEtcd)) co_return propagate(checked);
-  if (!request.must_answer) co_return Empty();
-  const auto view = co_await views.read();
-  co_return as_reply(without_value(view));
-}
-
-Task<Result<SwapView::Reply>> Brick::handle(SwapView::Request request) {
-  const auto job = [&store = *store_, request = std::move(request)] {
-    return store.view_file.handle(request);
-  };
-  return offload(loop_, JobClass::kSync, job);
-}
-
-Task<Result<Fingerprint::Reply>> Brick::handle(Fingerprint::Request request) {
-  const auto job = [&store = *store_, request = std::move(request)] {
-    return fingerprint(store, request);
-  };
-  return offload(loop_, JobClass::kRead, job);
 }
 
 }  // namespace rdmafs::fs

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fs/brick/file_service.h"
+#include "fs/brick/scrub/scrubber.h"
 #include "fs/replica/replica.h"
 
 namespace rdmafs::fs {
@@ -54,6 +55,12 @@ class Brick final : public Service {
   [[nodiscard]] std::optional<MoveProgress> move_progress() const {
     return service_ ? service_->move_progress() : std::nullopt;
   }
+  [[nodiscard]] std::optional<ScrubStatus> scrub_status() const { return scrubber_.status(); }
+  /// Zeros unless it serves.
+  [[nodiscard]] TrashTotals trash_totals() const {
+    return service_ ? service_->trash_totals() : TrashTotals();
+  }
+  [[nodiscard]] bool is_frozen() const { return store_->freeze.time_left().has_value(); }
   /// See Maintenance::space().
   [[nodiscard]] const std::optional<GetSpace::Reply>& space() const { return maintenance_.space(); }
   /// Whether it is the primary of a group with mirrors, and may answer reads now.
@@ -80,6 +87,9 @@ class Brick final : public Service {
   Task<Result<ListCopy::Reply>> handle(ListCopy::Request request);
   Task<Result<CheckEtcd::Reply>> handle(CheckEtcd::Request request);
   Task<Result<SwapView::Reply>> handle(SwapView::Request request);
+  Task<Result<StartScrub::Reply>> handle(StartScrub::Request request);
+  Task<Result<CheckFile::Reply>> handle(CheckFile::Request request);
+  Task<Result<SetFreeze::Reply>> handle(SetFreeze::Request request);
 
  private:
   /// What a brick cannot change about its group without ending its service and its Replica.
@@ -119,6 +129,7 @@ class Brick final : public Service {
   Options options_;
   std::string trouble_;
   AccessControl access_;
+  Scrubber scrubber_;
 
   /// See Delegator::Config. The last run may have renewed a period just before it ended.
   TimePoint periods_end_ = loop_.now() + with_drift(kDelegationPeriod);

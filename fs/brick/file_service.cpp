@@ -22,17 +22,22 @@ FileService::FileService(const Parts& parts, Term term, std::shared_ptr<Replicat
       store_(parts.loop, parts.store, std::move(replication)),
       clients_(store_, known_clients),
       moving_(parts.loop),
-      collector_(store_, moving_, [this] { return stripes_for(); }),
+      trash_({store_, parts.options, [this](FileId file) { collector_.consider(file); },
+              [this](FileId file) { return collector_.deleting().contains(file); },
+              std::bind_front(&FileService::is_other_brick_short, this)}),
+      collector_(store_, moving_, trash_, [this] { return stripes_for(); }),
       handles_(parts.store, collector_.deleting(),
                [this](FileId file) { collector_.consider(file); }),
-      delegator_(store_, clients_, handles_, {term, parts.lease, parts.periods_end}),
+      delegator_(store_, clients_, handles_,
+                 {term, parts.options.lease_timeout, parts.periods_end}),
       client_admin_(parts.loop, parts.peers, parts.access, clients_, handles_, locks_),
       confinement_(store_, std::bind_front(&FileService::ask_home, this)),
       object_locks_(parts.loop),
       redefining_(parts.loop),
       background_(parts.loop) {
   if (parts.store.directory->group() == 0 || parts.store.subvolumes.are_in_use()) act_as_home();
-  background_.spawn(hold_grace(parts.lease));
+  background_.spawn(hold_grace(parts.options.lease_timeout));
+  trash_.start();
 }
 
 void FileService::act_as_home() {
@@ -81,6 +86,7 @@ Task<> FileService::recall_delegations() {
 void FileService::stop_waiting() {
   delegator_.mute();
   client_admin_.close();
+  trash_.close();
   collector_.close();
   if (coordinator_) coordinator_->close();
 }
@@ -153,7 +159,11 @@ Result<> FileService::reclaim(const Caller& caller, std::string_view encoded_ite
     auto opened = handles_.open(peer, item.handle, item.file);
     if (!opened && opened.code() != ESTALE) return opened;
     if (!item.lock) continue;
-    if (!clients_.may_reclaim(peer.id())) return fail(ENOLCK);
+    if (!clients_.may_reclaim(peer.id())) {
+      // A mount that has been restarted reclaims in the session that has its locks.
+      if (locks_.is_held(peer, item.file, *item.lock)) continue;
+      return fail(ENOLCK);
+    }
     const Lock::Request request{item.file, *item.lock};
     if (caller.rights.is_read_only && !request.is_read_only()) return fail(ENOLCK);
     const auto locked = locks_.handle(peer, request);
@@ -238,13 +248,25 @@ Task<Result<Create::Reply>> FileService::handle(Create, const Caller& caller,
   co_return reply;
 }
 
+Task<Result<Relinked>> FileService::handle(HardLink, const Caller& caller,
+                                           HardLink::Request request) {
+  if (request.from_trash && !trash_.is_loaded()) co_return fail(kGroupAway);
+  request.from_trash &= caller.rights.has_volume_key && trash_.has_record(request.file);
+  const Trash::Hold hold(trash_, request.file);
+  co_return co_await store_.change<HardLink>(std::move(request), caller.origin);
+}
+
 Task<Result<Remove::Reply>> FileService::handle(Remove, const Caller& caller,
                                                 Remove::Request request) {
   if (!caller.rights.has_volume_key && store_.local().directory->is_junction(request.expected))
     co_return fail(EBUSY);
   request.orphan_policy = OrphanPolicy::kIfNeeded;
+  Trash::Hold hold(trash_, request.expected);
+  request.trashing = hold.begin_removal();
   auto reply = co_await store_.change<Remove>(std::move(request), caller.origin);
-  if (reply) note_unlinked(caller.peer, reply->file);
+  if (!reply) co_return reply;
+  hold.end_removal(reply->trashed, reply->file);
+  note_unlinked(caller.peer, reply->file);
   co_return reply;
 }
 
@@ -254,8 +276,13 @@ Task<Result<Rename::Reply>> FileService::handle(Rename, const Caller& caller,
   request.replaced = request.replaced.value_or(FileId::kNone);
   std::shared_ptr<void> replacing;
   for (int attempt = 0; attempt < kChases; ++attempt) {
+    Trash::Hold hold(trash_, *request.replaced);
+    request.trashing = hold.begin_removal();
     auto reply = co_await store_.change<Rename>(request, caller.origin);
-    if (reply && reply->other) note_unlinked(caller.peer, *reply->other);
+    if (reply && reply->other) {
+      hold.end_removal(reply->trashed, *reply->other);
+      note_unlinked(caller.peer, *reply->other);
+    }
     if (!reply.is(kOtherTarget)) co_return reply;
 
     const Lookup::Request lookup{request.to};
@@ -379,100 +406,6 @@ Task<Result<Empty>> FileService::handle(RemoveObjects, const Caller& /*caller*/,
     co_await guard.wait();
   }
   co_return co_await store_.change<RemoveObjects>(std::move(request));
-}
-
-// ---- The volume
-
-Task<Result<Bytes>> FileService::handle(ListClients, const Caller& /*caller*/,
-                                        ListClients::Request request) {
-  co_return client_admin_.list(request);
-}
-
-Task<Result<Empty>> FileService::handle(Evict, const Caller& caller, Evict::Request request) {
-  if (request.client == caller.peer.id()) co_return fail(EINVAL);
-  const auto evicted = co_await client_admin_.evict(request.client);
-  co_return as_reply(evicted);
-}
-
-Task<Result<FindSubvolume::Reply>> FileService::handle(FindSubvolume, const Caller& /*caller*/,
-                                                       FindSubvolume::Request request) {
-  if (home_of(request.file) != store_.local().directory->group()) co_return fail(EINVAL);
-  co_return co_await confinement_.find(request);
-}
-
-Task<Result<FindSubvolume::Reply>> FileService::ask_home(FindSubvolume::Request request) {
-  if (closed_) co_return fail(kNotServing);
-  if (!coordinator_) start_coordinator();
-  co_return co_await coordinator_->groups().call<FindSubvolume>(home_of(request.file), request);
-}
-
-Task<Result<GetSpace::Reply>> FileService::handle(GetSpace, const Caller& /*caller*/,
-                                                  GetSpace::Request request) {
-  Result<GetSpace::Reply> space;
-  if (request.this_group || stripes_for() == nullptr) {
-    auto own = co_await store_.read(request);
-    space = std::move(own);
-    if (space && request.this_group) space->is_busy = load_.is_busy();
-  } else {
-    const auto total = co_await coordinator_->groups().total_space();
-    space = total;
-  }
-  if (!space || request.file == FileId::kNone || !store_.local().subvolumes.are_in_use())
-    co_return space;
-  const auto job = [&local = store_.local(), whole = *space, request] {
-    return Result<GetSpace::Reply>(local.subvolumes.narrow(whole, request.file));
-  };
-  co_return co_await store_.run_read(job, request.file);
-}
-
-Task<Result<Redefine::Reply>> FileService::handle(Redefine, const Caller& /*caller*/,
-                                                  Redefine::Request request) {
-  auto wanted = decode_definition(request.payload.view());
-  if (!wanted) co_return propagate(wanted);
-  co_return co_await redefine(std::move(*wanted));
-}
-
-Task<Result<Redefine::Reply>> FileService::redefine(Definition wanted) {
-  RangeLock::Guard guard(redefining_);
-  co_await guard.wait();
-  const BrickDirectory& directory = *store_.local().directory;
-  const auto present = directory.definition();
-  if (present->group_of(directory.id()) != 0) co_return fail(EINVAL);
-  if (wanted.version != present->version) co_return fail(EAGAIN);
-  wanted.version = std::max(present->version + 1, first_version_of(term_));
-  const Adopt::Request adoption{{}, Buffer::copy_of(encode(wanted))};
-  const auto adopted = co_await store_.change<Adopt>(adoption);
-  if (!adopted) co_return propagate(adopted);
-  follow_definition();
-  redefined_();
-  co_return Redefine::Reply{wanted.version};
-}
-
-Task<Result<CheckReshaped::Reply>> FileService::handle(CheckReshaped, const Caller& /*caller*/,
-                                                       CheckReshaped::Request request) {
-  const auto definition = store_.local().directory->definition();
-  if (definition->version != request.version || !has_reshaped(*definition))
-    co_return CheckReshaped::Reply();
-  const Adopt::Request adoption{{}, Buffer::copy_of(encode(*definition))};
-  const auto adopted = co_await store_.change<Adopt>(adoption);
-  if (!adopted) co_return propagate(adopted);
-  const auto confirmed = co_await store_.confirm();
-  if (!confirmed) co_return propagate(confirmed);
-  const bool is_current = definition == store_.local().directory->definition();
-  co_return CheckReshaped::Reply{is_current && has_reshaped(*definition), term_};
-}
-
-// A client that has yet to come back from a hand-over needs the cached replies, which a brick that
-// goes on alone drops.
-bool FileService::has_reshaped(const Definition& definition) {
-  const Group& group = definition.groups[store_.local().directory->group()];
-  if (group.is_changing() && (term_ <= group.base_term || !store_.has_changed_members() ||
-                              (group.copies_to_be() == 1 && clients_.in_grace()))) {
-    return false;
-  }
-  if (group.is_draining && !store_.local().subvolumes.accounts().list().empty()) return false;
-  return definition.move_id == 0 || !is_home_ ||
-         (coordinator_ && coordinator_->move().has_finished(definition.move_id));
 }
 
 }  // namespace rdmafs::fs

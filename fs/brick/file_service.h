@@ -28,8 +28,8 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
     const std::vector<Peer*>& peers;
     const AccessControl& access;
     ClientLoad& load;
-    /// How long the grace period waits for clients.
-    Duration lease;
+    /// They change with the volume's.
+    const Options& options;
     /// See Delegator::Config.
     TimePoint& periods_end;
     /// Called when a Redefine has changed the store's definition.
@@ -84,6 +84,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   std::optional<MoveProgress> move_progress() {
     return coordinator_ ? coordinator_->move().progress() : std::nullopt;
   }
+  [[nodiscard]] const TrashTotals& trash_totals() const { return trash_.totals(); }
   /// Frees all that a client held.
   Task<> depart(Peer& peer);
 
@@ -101,12 +102,37 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
 
   template <class Rpc>
   Task<Result<typename Rpc::Reply>> run(const Caller& caller, typename Rpc::Request request) {
+    // fsck must see the layouts of the files in the trash.
+    if constexpr (requires { request.file; } &&
+                  !RpcList<GetLayout, Create, HardLink, MendPart>::kContains<Rpc>) {
+      if (trash_.hides(request.file)) return refuse<Rpc>(fail(ESTALE));
+    }
     if constexpr (kIsChange<Rpc>) {
+      if (trash_.is_on()) return change_with_room<Rpc>(caller, std::move(request));
       return recall_and_change<Rpc>(caller, std::move(request));
     } else if constexpr (requires { request.wants_delegation; }) {
       return read_and_grant<Rpc>(caller, std::move(request));
     } else {
       return handle(Rpc(), caller, std::move(request));
+    }
+  }
+
+  template <class Rpc>
+  static Task<Result<typename Rpc::Reply>> refuse(Failure why) {
+    co_return why;
+  }
+
+  /// A change that has run out of room is harmless to run again; see IfFull.
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> change_with_room(const Caller& caller,
+                                                     typename Rpc::Request request) {
+    FileId file = FileId::kNone;
+    if constexpr (requires { request.file; }) file = request.file;
+    while (true) {
+      auto reply = co_await recall_and_change<Rpc>(caller, request);
+      if (reply.code() != ENOSPC) co_return reply;
+      const bool has_room = co_await make_room(file);
+      if (!has_room) co_return reply;
     }
   }
 
@@ -220,6 +246,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
                                  GetAttributes::Request request);
   Task<Result<Described>> handle(Lookup, const Caller& caller, Lookup::Request request);
   Task<Result<Create::Reply>> handle(Create, const Caller& caller, Create::Request request);
+  Task<Result<Relinked>> handle(HardLink, const Caller& caller, HardLink::Request request);
   Task<Result<Remove::Reply>> handle(Remove, const Caller& caller, Remove::Request request);
   Task<Result<Rename::Reply>> handle(Rename, const Caller& caller, Rename::Request request);
 
@@ -237,6 +264,16 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Task<Result<Empty>> handle(ChargeFile, const Caller& caller, ChargeFile::Request request);
   Task<Result<Changed>> handle(ShapeObject, const Caller& caller, ShapeObject::Request request);
   Task<Result<Empty>> handle(RemoveObjects, const Caller& caller, RemoveObjects::Request request);
+
+  // For the trash and for scrubbing.
+  Task<Result<Empty>> handle(DropTrash, const Caller& caller, DropTrash::Request request);
+  Task<Result<YieldTrash::Reply>> handle(YieldTrash, const Caller& caller,
+                                         YieldTrash::Request request);
+  Task<Result<Bytes>> handle(FindPaths, const Caller& caller, FindPaths::Request request);
+  Task<Result<MendPart::Reply>> handle(MendPart, const Caller& caller, MendPart::Request request);
+  /// Has this group's trash give way or, for an object, its home's. Returns whether one has.
+  Task<bool> make_room(FileId file);
+  Task<bool> is_other_brick_short(bool in_any_group);
 
   // On the volume.
   Task<Result<Bytes>> handle(ListClients, const Caller& caller, ListClients::Request request);
@@ -280,6 +317,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   LockTable locks_;
   MovingFiles moving_;
   std::optional<Coordinator> coordinator_;
+  Trash trash_;
   OrphanCollector collector_;
   HandleTable handles_;
   Delegator delegator_;

@@ -61,6 +61,17 @@ bool LockTable::drop(Peer& peer) {
   return !ids.empty();
 }
 
+bool LockTable::is_held(const Peer& peer, FileId file, const FileLock& lock) const {
+  const auto covers = [&](const LockSet::Held& held) {
+    return held.client == peer.id() && held.lock.family == lock.family &&
+           held.lock.owner == lock.owner && held.lock.first <= lock.first &&
+           held.lock.last >= lock.last &&
+           (held.lock.mode == lock.mode || held.lock.mode == LockMode::kExclusive);
+  };
+  const auto found = files_.find(file);
+  return found != files_.end() && std::ranges::any_of(found->second.locks.held(), covers);
+}
+
 std::map<Token, size_t> LockTable::counts() const {
   std::map<Token, size_t> all;
   for (const auto& entry : files_) {

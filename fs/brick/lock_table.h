@@ -23,6 +23,8 @@ class LockTable {
 
   /// Returns whether the peer held or awaited any.
   bool drop(Peer& peer);
+  /// Whether the client has this lock, or one that takes it in.
+  [[nodiscard]] bool is_held(const Peer& peer, FileId file, const FileLock& lock) const;
   /// Of the locks that are held, by client.
   [[nodiscard]] std::map<Token, size_t> counts() const;
 

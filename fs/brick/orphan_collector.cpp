@@ -10,9 +10,10 @@ constexpr Duration kCollectRetryInterval = 2s;
 }  // namespace
 
 OrphanCollector::OrphanCollector(ReplicatedStore& store, const MovingFiles& moving,
-                                 std::function<Stripes*()> stripes)
+                                 const Trash& trash, std::function<Stripes*()> stripes)
     : store_(store),
       moving_(moving),
+      trash_(trash),
       stripes_(std::move(stripes)),
       has_work_(store.loop()),
       background_(store.loop()) {
@@ -21,7 +22,7 @@ OrphanCollector::OrphanCollector(ReplicatedStore& store, const MovingFiles& movi
 
 void OrphanCollector::consider(FileId file) {
   OpenFiles& open_files = store_.local().open_files;
-  if (!open_files.is_orphan(file) || open_files.is_needed(file)) return;
+  if (!open_files.is_orphan(file) || open_files.is_needed(file) || trash_.holds(file)) return;
   if (!deleting_.insert(file).second) return;
   due_.push_back(file);
   has_work_.notify_all();

@@ -5,6 +5,7 @@
 
 #include "fs/brick/move/moving_files.h"
 #include "fs/brick/stripe/stripes.h"
+#include "fs/brick/trash.h"
 
 namespace rdmafs::fs {
 
@@ -14,10 +15,11 @@ namespace rdmafs::fs {
 class OrphanCollector : Immovable {
  public:
   /// `stripes` gives null while the volume has one group.
-  OrphanCollector(ReplicatedStore& store, const MovingFiles& moving,
+  OrphanCollector(ReplicatedStore& store, const MovingFiles& moving, const Trash& trash,
                   std::function<Stripes*()> stripes);
 
-  /// Queues the file for deletion, if it is an orphan that nobody has open.
+  /// Queues the file for deletion, if it is an orphan that nobody has open and the trash does
+  /// not hold.
   void consider(FileId file);
   /// The queued files, which can no longer be opened.
   [[nodiscard]] const std::set<FileId>& deleting() const { return deleting_; }
@@ -29,6 +31,7 @@ class OrphanCollector : Immovable {
 
   ReplicatedStore& store_;
   const MovingFiles& moving_;
+  const Trash& trash_;
   const std::function<Stripes*()> stripes_;
   std::set<FileId> deleting_;
   std::vector<FileId> due_;

@@ -19,7 +19,8 @@ Task<Result<Read::Reply>> ReplicatedStore::read_bytes(Read::Request request, Buf
 
   auto mirrored = co_await replication_->read_from_backup(request);
   if (!mirrored) co_return mirrored.is(kNotServing) ? mirrored : own;
-  if (unreadable_.size() < kMostLogged && unreadable_.insert(request.file).second) {
+  const bool is_known = store_.digests.health_of(request.file) != Health::kSound;
+  if (!is_known && unreadable_.size() < kMostLogged && unreadable_.insert(request.file).second) {
     loop_.log().error(
         "cannot read file {} here, so a mirror serves it: {}; check the disk, and run `rdmafs fsck "
         "--repair`",

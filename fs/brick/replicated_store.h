@@ -90,7 +90,7 @@ class ReplicatedStore : Immovable {
   Task<Result<typename Rpc::Reply>> apply(typename Rpc::Request request, Origin origin) {
     if (replication_) return replicate<typename Rpc::Reply>(pack_listed<Rpc>(request), origin);
     auto job = [&store = store_, request = std::move(request)] {
-      return store.checked(store.handle(request), true);
+      return store.change<Rpc>(request);
     };
     return offload(loop_, JobClass::kChange, std::move(job));
   }

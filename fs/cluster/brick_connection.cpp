@@ -16,7 +16,8 @@ BrickConnection::BrickConnection(Loop& loop, const Network& network, Member memb
       hooks_(std::move(hooks)),
       judged_(loop),
       session_(loop, network.tcp, member_.address, network.keys,
-               Join{join.client, join.volume, kNewestLevel, network.host, RDMAFS_VERSION},
+               Join{join.client, join.volume, kNewestLevel, network.host, RDMAFS_VERSION,
+                    join.first_sequence},
                {.greeted = [this](const std::string& bytes) { return take_greeting(bytes); },
                 .forgotten =
                     [this] {

@@ -4,14 +4,25 @@
 
 namespace rdmafs::fs {
 
-GroupConnection::GroupConnection(Loop& loop)
+GroupConnection::GroupConnection(Loop& loop, uint64_t first_sequence)
     : loop_(loop),
       free_slots_(kMaxSlots),
+      last_sequence_(first_sequence),
       syncing_(loop, Sync::kMaxAtOnce),
       changed_(loop),
       restorer_(loop) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
   restorer_.spawn(keep_restored());
+}
+
+SavedConnection::Group GroupConnection::save() const {
+  return {has_restore(), term_, verifier_, {old_verifiers_.begin(), old_verifiers_.end()}};
+}
+
+void GroupConnection::restore(const SavedConnection::Group& saved) {
+  term_ = saved.term;
+  verifier_ = saved.verifier;
+  old_verifiers_ = {saved.old_verifiers.begin(), saved.old_verifiers.end()};
 }
 
 void GroupConnection::set_restore(Restore restore) {
@@ -51,7 +62,7 @@ void GroupConnection::review() {
     if (last_server_) last_server_->abandon();
     last_server_ = server;
   }
-  if (server && server != server_ && last_term != 0) {
+  if (server && server != server_ && last_term != 0 && binding_ > 1) {
     loop_.log().info("{} is the primary now", server->member().address.text());
   }
   server_ = std::move(server);

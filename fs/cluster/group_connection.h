@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fs/cluster/brick_connection.h"
+#include "fs/cluster/saved_connection.h"
 #include "fs/protocol/rpcs.h"
 #include "net/loop/backoff.h"
 #include "net/loop/semaphore.h"
@@ -24,7 +25,12 @@ class GroupConnection : Immovable {
   /// Asked before each sending. A call that is no longer allowed fails with EIO.
   using Allowed = std::function<bool()>;
 
-  explicit GroupConnection(Loop& loop);
+  /// See Join::first_sequence.
+  explicit GroupConnection(Loop& loop, uint64_t first_sequence = 0);
+
+  [[nodiscard]] SavedConnection::Group save() const;
+  /// Call before it has members.
+  void restore(const SavedConnection::Group& saved);
 
   /// The client uses the group as a home from now on. Call it once. `restore` runs for the present
   /// binding too.
@@ -164,7 +170,7 @@ class GroupConnection : Immovable {
   /// See Reclaim::Reply.
   uint64_t reply_cache_id_ = 0;
   std::vector<uint16_t> free_slots_;
-  uint64_t last_sequence_ = 0;
+  uint64_t last_sequence_;
   Semaphore syncing_;
   Condition changed_;
   Scope restorer_;

@@ -17,7 +17,7 @@ VolumeConnection::VolumeConnection(Loop& loop, const Network& network, Config co
 }
 
 GroupConnection& VolumeConnection::home(GroupIndex index) {
-  while (index >= groups_.size()) groups_.emplace_back(loop_);
+  while (index >= groups_.size()) groups_.emplace_back(loop_, first_sequence_);
   GroupConnection& group = groups_[index];
   if (config_.restore && !group.has_restore())
     group.set_restore([this, index] { return config_.restore(index); });
@@ -44,6 +44,29 @@ Task<Result<>> VolumeConnection::open(std::vector<Address> bricks) {
   co_return outcome;
 }
 
+SavedConnection VolumeConnection::save() const {
+  constexpr uint64_t kSequencesPerProcess = uint64_t{1} << 44;
+  SavedConnection saved{client_secret_, first_sequence_ + kSequencesPerProcess, rights_,
+                        definition_};
+  for (const Member& member : definition_.bricks())
+    saved.bricks.push_back(bricks_.at(member.id)->member());
+  for (const GroupConnection& group : groups_) saved.groups.push_back(group.save());
+  return saved;
+}
+
+void VolumeConnection::resume() {
+  const SavedConnection& saved = *config_.saved;
+  rights_ = saved.rights;
+  for (size_t index = 0; index < saved.groups.size(); ++index) {
+    if (index == groups_.size()) groups_.emplace_back(loop_, first_sequence_);
+    groups_[index].restore(saved.groups[index]);
+    if (saved.groups[index].is_home) home(index);
+  }
+  for (const Member& member : saved.bricks) bricks_[member.id] = connect(member);
+  adopt(saved.definition);
+  for (const auto& entry : bricks_) start(*entry.second);
+}
+
 std::shared_ptr<BrickConnection> VolumeConnection::connect(const Member& member) {
   const auto changed = [this] {
     for (GroupConnection& group : groups_) group.review();
@@ -67,8 +90,10 @@ std::shared_ptr<BrickConnection> VolumeConnection::connect(const Member& member)
     has_news_ = true;
     news_.notify_all();
   };
-  return std::make_shared<BrickConnection>(loop_, network_, member, Join{client_, config_.volume},
-                                           BrickConnection::Hooks{changed, notice, met_other});
+  return std::make_shared<BrickConnection>(
+      loop_, network_, member,
+      Join{.client = client_, .volume = config_.volume, .first_sequence = first_sequence_},
+      BrickConnection::Hooks{changed, notice, met_other});
 }
 
 void VolumeConnection::start(BrickConnection& brick) {
@@ -89,7 +114,7 @@ void VolumeConnection::adopt(const Definition& definition) {
   std::erase_if(bricks_,
                 [&](const auto& entry) { return definition_.find(entry.first) == nullptr; });
   for (size_t index = 0; index < definition_.groups.size(); ++index) {
-    if (index == groups_.size()) groups_.emplace_back(loop_);
+    if (index == groups_.size()) groups_.emplace_back(loop_, first_sequence_);
     std::vector<std::shared_ptr<BrickConnection>> members;
     for (const Member& member : definition_.groups[index].members) {
       place(member, before);

@@ -25,6 +25,8 @@ class VolumeConnection : Immovable {
     std::function<void(GroupIndex, const Frame&)> notice;
     /// The definition or the options have changed.
     std::function<void()> redefined;
+    /// To carry on as another process's client; see resume().
+    std::optional<SavedConnection> saved;
   };
 
   VolumeConnection(Loop& loop, const Network& network, Config config);
@@ -33,6 +35,10 @@ class VolumeConnection : Immovable {
   Task<Result<>> open(std::vector<Address> bricks);
   /// Takes a definition, unless it is older. For a brick, this stands in for open().
   void adopt(const Definition& definition);
+  /// For the process that is to take over. No request may be sent from here on, if it does.
+  [[nodiscard]] SavedConnection save() const;
+  /// With Config::saved, this stands in for open(). It connects in the background.
+  void resume();
   /// Waits for the first attempt at each brick. One that is down is no failure.
   Task<Result<>> settle();
   Task<> close();
@@ -76,7 +82,8 @@ class VolumeConnection : Immovable {
   Loop& loop_;
   const Network& network_;
   const Config config_;
-  const Token client_secret_ = loop_.token();
+  const Token client_secret_ = config_.saved ? config_.saved->client_secret : loop_.token();
+  const uint64_t first_sequence_ = config_.saved ? config_.saved->first_sequence : 0;
   const Token client_ = client_id_from(client_secret_);
   Rights rights_;
   Definition definition_;

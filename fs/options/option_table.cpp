@@ -18,6 +18,15 @@ constexpr uint64_t kMiB = kKiB * kKiB;
 constexpr uint64_t kGiB = kKiB * kMiB;
 constexpr std::string_view kSizePrefixes = "KMGT";
 
+struct TimeUnit {
+  int seconds;
+  /// The first is the canonical one. The others may have an s.
+  std::array<std::string_view, 3> names;
+};
+constexpr std::array kTimeUnits{
+    TimeUnit{24 * 60 * 60, {"d", "day", "day"}}, TimeUnit{60 * 60, {"h", "hr", "hour"}},
+    TimeUnit{60, {"m", "min", "minute"}}, TimeUnit{1, {"s", "sec", "second"}}};
+
 struct Quantity {
   double amount = 0;
   std::string unit;
@@ -39,14 +48,6 @@ std::string size_text(uint64_t size) {
     unit = {prefix, 'i', 'B'};
   }
   return fmt::format("{}{}", size, unit);
-}
-
-std::optional<double> parse_seconds(std::string_view text) {
-  const auto time = parse_quantity(text);
-  if (!time) return std::nullopt;
-  if (time->unit.empty() || time->unit == "s") return time->amount;
-  if (time->unit == "ms") return time->amount / 1000;
-  return std::nullopt;
 }
 
 std::optional<uint64_t> parse_number(std::string_view text, uint64_t least, uint64_t most) {
@@ -123,6 +124,21 @@ OptionField seconds(Duration Options::* member, int least, int most) {
     return fmt::format("{}", std::chrono::duration<double>(options.*member).count());
   };
   return {fmt::format("{} to {} seconds", least, most), set, get};
+}
+
+/// Like seconds(), for a time that may be days.
+OptionField period(Duration Options::* member, int most_days) {
+  OptionField field = seconds(member, 0, most_days * kTimeUnits.front().seconds);
+  field.accepts = fmt::format("0 to {}d, such as 90s, 12h or 7d", most_days);
+  field.get = [=, plain = field.get](const Options& options) {
+    for (const TimeUnit& unit : kTimeUnits) {
+      const std::chrono::seconds one(unit.seconds);
+      if (options.*member != 0s && options.*member % one == 0s)
+        return fmt::format("{}{}", options.*member / one, unit.names.front());
+    }
+    return plain(options);
+  };
+  return field;
 }
 
 OptionField text(std::string Options::* member, std::string accepts) {
@@ -233,6 +249,20 @@ std::optional<double> parse_size(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<double> parse_seconds(std::string_view text) {
+  const auto time = parse_quantity(text);
+  if (!time) return std::nullopt;
+  if (time->unit.empty()) return time->amount;
+  if (time->unit == "ms") return time->amount / 1000;
+  for (const TimeUnit& unit : kTimeUnits) {
+    for (const std::string_view name : unit.names) {
+      if (time->unit == name || (name.size() > 1 && time->unit == std::string(name) + "s"))
+        return time->amount * unit.seconds;
+    }
+  }
+  return std::nullopt;
+}
+
 std::span<const Option> option_table() {
   using enum OptionScope;
   constexpr int kDaySeconds = 24 * 60 * 60;
@@ -295,6 +325,12 @@ std::span<const Option> option_table() {
        "Keeps names and attributes past those timeouts, until the brick says that they change."},
       {"lease-timeout", "", kBrick, seconds(&Options::lease_timeout, 2, 3600),
        "How long a silent client keeps its locks, and the longest grace period after a restart."},
+      {"trash-time", "", kBricks, period(&Options::trash_time, 3650),
+       "How long files that are removed or renamed over can be restored. 0 keeps none."},
+      {"scrub-interval", "", kBricks, period(&Options::scrub_interval, 3650),
+       "How often each brick checks all of its data. With 0, only `rdmafs volume scrub` does."},
+      {"scrub-rate", "", kBricks, size(&Options::scrub_rate_bytes, 64 * kKiB, kKiB * kGiB),
+       "How much each brick reads per second while it does."},
       {"backup-volfile-servers", "backupvolfile-server", kMount, servers(),
        "Other bricks to ask for the volume, if the one in its address does not answer."},
       {"etcd.ca-file", "", kBrick, text(&Options::etcd_ca_file, "a path"),

@@ -14,6 +14,7 @@ namespace rdmafs::fs {
 /// Where an option can be set.
 enum class OptionScope : uint8_t {
   kVolume,  // On a brick, for itself and as its clients' default; or on one mount.
+  kBricks,  // On a brick, or on the volume for all of its bricks.
   kHost,    // On a brick or a mount, for that process alone.
   kBrick,
   kMount,
@@ -43,6 +44,9 @@ std::span<const Option> option_table();
 
 /// Reads a number with an optional unit. As in GlusterFS, k, KB and KiB all mean 1024.
 std::optional<double> parse_size(std::string_view text);
+
+/// Reads a time such as 90, 90s, 15m, 12h or 7d, in seconds.
+std::optional<double> parse_seconds(std::string_view text);
 
 /// In lower case, with - for _: the form in which names and keywords are compared.
 std::string folded(std::string_view text);

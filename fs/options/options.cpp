@@ -45,12 +45,17 @@ std::optional<std::string_view> find_flag(std::span<const std::string_view> flag
 }
 
 bool takes(Program program, const Option& option) {
-  return option.scope != (program == Program::kBrick ? OptionScope::kMount : OptionScope::kBrick);
+  if (program == Program::kBrick) return option.scope != OptionScope::kMount;
+  return option.scope != OptionScope::kBrick && option.scope != OptionScope::kBricks;
+}
+
+bool is_for_volume(const Option& option) {
+  return option.scope == OptionScope::kVolume || option.scope == OptionScope::kBricks;
 }
 
 bool belongs_to_volume(const Setting& setting) {
   const Option* option = find_option(setting.name);
-  return option != nullptr && option->scope == OptionScope::kVolume;
+  return option != nullptr && is_for_volume(*option);
 }
 
 /// Whether `word` is the second half of transport=tcp,rdma, which the comma has cut off.
@@ -190,7 +195,7 @@ Result<std::vector<Setting>> parse_settings(std::string_view text, Program progr
 Result<std::string> volume_option_name(std::string_view name) {
   const Option* option = find_option(trimmed(name));
   if (option == nullptr) return unknown_option(name, Program::kBrick);
-  if (option->scope != OptionScope::kVolume) {
+  if (!is_for_volume(*option)) {
     return fail(EINVAL, "option {} is not the volume's; give it with -o where it is to apply",
                 option->name);
   }

@@ -50,6 +50,9 @@ struct Options {
   Duration negative_timeout = 0s;
   bool delegations = true;
   Duration lease_timeout = 30s;
+  Duration trash_time = 0s;
+  Duration scrub_interval = std::chrono::days(30);
+  uint64_t scrub_rate_bytes = 32 << 20;
   std::string metrics;
   /// For parse_servers().
   std::string backup_servers;

@@ -72,6 +72,37 @@ struct MoveProgress {
   }
 };
 
+/// What a brick's scrubs have found.
+struct ScrubStatus {
+  /// The two lists together take no more.
+  static constexpr size_t kMaxPathBytes = 64 << 10;
+
+  bool is_running = false;
+  /// Files and objects, in the present pass or else the last.
+  uint64_t checked = 0;
+  /// When a pass was last completed, in seconds since 1970, or 0.
+  int64_t finished = 0;
+  uint64_t damaged_count = 0;
+  std::vector<std::string> damaged;
+  /// Since that pass or this process began.
+  uint64_t repaired_count = 0;
+  std::vector<std::string> repaired;
+
+  static auto fields(auto& m) {
+    return std::tie(m.is_running, m.checked, m.finished, m.damaged_count, m.damaged,
+                    m.repaired_count, m.repaired);
+  }
+};
+
+/// What a home's trash holds.
+struct TrashTotals {
+  uint64_t names = 0;
+  /// A file counts once for each of its names.
+  uint64_t bytes = 0;
+
+  static auto fields(auto& m) { return std::tie(m.names, m.bytes); }
+};
+
 /// What a brick reports about its part in its group.
 struct MemberStatus {
   Role role = Role::kBlank;
@@ -115,9 +146,15 @@ struct Describe {
     Token run{};
     /// From the serving brick of a home, during a data move.
     std::optional<MoveProgress> move;
+    /// For a request `with_disk`, from level 2 on.
+    std::optional<ScrubStatus> scrub;
+    /// From a serving brick.
+    TrashTotals trash;
+    /// How many more seconds it is frozen for.
+    std::optional<uint32_t> frozen_seconds;
     static auto fields(auto& m) {
       return std::tie(m.greeting, m.member_status, m.directory, m.space, m.holds_files, m.run,
-                      m.move);
+                      m.move, m.scrub, m.trash, m.frozen_seconds);
     }
   };
   using Reply = Bytes;
@@ -220,7 +257,8 @@ struct Redefine {
   };
 };
 
-/// Lists the files that have no name: first the orphans, then the objects.
+/// Lists the files that have no name: first the orphans, then the objects, then perhaps the trash
+/// logs.
 struct ListNameless {
   static constexpr uint16_t kId = 101;
   static constexpr std::string_view kName = "list_nameless";
@@ -236,8 +274,9 @@ struct ListNameless {
     Cursor from;
     /// Asks for their sizes.
     bool measures = false;
+    bool with_trash_logs = false;
     static uint32_t reply_capacity() { return 11 * kMaxIds; }
-    static auto fields(auto& m) { return std::tie(m.from, m.measures); }
+    static auto fields(auto& m) { return std::tie(m.from, m.measures, m.with_trash_logs); }
   };
   struct Reply {
     /// Empty at the end.

@@ -8,14 +8,6 @@
 
 namespace rdmafs::fs {
 
-struct Xattr {
-  std::string name;
-  std::string value;
-
-  bool operator==(const Xattr&) const = default;
-  static auto fields(auto& m) { return std::tie(m.name, m.value); }
-};
-
 /// What the source has for one DirtyItem. It has digests in place of the data.
 struct ItemState {
   static constexpr uint64_t kBlockBytes = 256 << 10;
@@ -35,9 +27,12 @@ struct ItemState {
   std::vector<Xattr> xattrs;
   /// The blocks in the item's range that are not all zeros.
   std::vector<Block> blocks;
+  /// The source knows that some of the file's bytes are wrong.
+  bool is_rotten = false;
 
   static auto fields(auto& m) {
-    return std::tie(m.item, m.attributes, m.is_orphan, m.link_target, m.xattrs, m.blocks);
+    return std::tie(m.item, m.attributes, m.is_orphan, m.link_target, m.xattrs, m.blocks,
+                    m.is_rotten);
   }
 };
 

@@ -19,6 +19,18 @@ inline OrphanPolicy orphan_policy_for(const Attributes& left) {
   return left.mode != 0 && left.links == 0 ? OrphanPolicy::kKeep : OrphanPolicy::kFree;
 }
 
+/// Likewise.
+inline std::optional<Trashing> trashing_for(const std::optional<Trashing>& wanted,
+                                            const std::optional<TrashPlace>& done) {
+  if (!wanted || !done) return std::nullopt;
+  return Trashing{wanted->log, wanted->now, true};
+}
+
+inline DirtyItems with_trash_log(DirtyItems items, const std::optional<Trashing>& trashing) {
+  if (trashing) items.push_back(DirtyItem::all_of(trashing->log));
+  return items;
+}
+
 struct Lookup {
   static constexpr uint16_t kId = 32;
   static constexpr std::string_view kName = "lookup";
@@ -113,9 +125,11 @@ struct HardLink {
     FileId file{};
     Name name;
     bool in_doubt = false;
+    /// The file may be an orphan, if the trash holds it. This takes the volume key.
+    bool from_trash = false;
     [[nodiscard]] DirtyItems touches() const { return items_of_link(name, file); }
     [[nodiscard]] NamedFiles named_files() const { return {{file, name.parent}}; }
-    static auto fields(auto& m) { return std::tie(m.file, m.name, m.in_doubt); }
+    static auto fields(auto& m) { return std::tie(m.file, m.name, m.in_doubt, m.from_trash); }
   };
   using Reply = Relinked;
 };
@@ -138,10 +152,15 @@ struct Remove {
     uint32_t known_links = 0;
     bool in_doubt = false;
     OrphanPolicy orphan_policy = OrphanPolicy::kIfNeeded;
-    [[nodiscard]] DirtyItems touches() const { return items_of_link(name, expected); }
+    /// The serving brick sets it.
+    std::optional<Trashing> trashing;
+    [[nodiscard]] DirtyItems touches() const {
+      return with_trash_log(items_of_link(name, expected), trashing);
+    }
     NamedFiles named_files() { return {{name.parent}, {&expected}}; }
     static auto fields(auto& m) {
-      return std::tie(m.name, m.expected, m.directory, m.known_links, m.in_doubt, m.orphan_policy);
+      return std::tie(m.name, m.expected, m.directory, m.known_links, m.in_doubt, m.orphan_policy,
+                      m.trashing);
     }
   };
   /// Of a file that is gone, only the id is set.
@@ -149,6 +168,7 @@ struct Remove {
 
   static Result<Request> for_backup(Request request, const Reply& reply) {
     request.orphan_policy = orphan_policy_for(reply.file);
+    request.trashing = trashing_for(request.trashing, reply.trashed);
     return request;
   }
 };
@@ -172,10 +192,12 @@ struct Rename {
     /// The file that the client expects under `to`, if any, and has treated as for a Remove. The
     /// serving brick corrects it; see kOtherTarget.
     std::optional<FileId> replaced;
+    /// As in Remove, for that file.
+    std::optional<Trashing> trashing;
     [[nodiscard]] DirtyItems touches(const FileLookup& files) const {
       DirtyItems items = items_of_link(to, files.find(to).value_or(expected));
       std::ranges::move(items_of_link(from, expected), std::back_inserter(items));
-      return items;
+      return with_trash_log(std::move(items), trashing);
     }
     NamedFiles named_files() {
       NamedFiles files{{from.parent, to.parent}, {&expected}};
@@ -183,7 +205,8 @@ struct Rename {
       return files;
     }
     static auto fields(auto& m) {
-      return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.orphan_policy, m.replaced);
+      return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.orphan_policy, m.replaced,
+                      m.trashing);
     }
   };
   struct Reply {
@@ -192,13 +215,17 @@ struct Rename {
     Attributes to_parent;
     /// The file that had the new name.
     std::optional<Attributes> other;
+    std::optional<TrashPlace> trashed;
     [[nodiscard]] std::array<Attributes, 2> retimed() const { return {from_parent, to_parent}; }
-    static auto fields(auto& m) { return std::tie(m.file, m.from_parent, m.to_parent, m.other); }
+    static auto fields(auto& m) {
+      return std::tie(m.file, m.from_parent, m.to_parent, m.other, m.trashed);
+    }
   };
 
   static Result<Request> for_backup(Request request, const Reply& reply) {
     request.orphan_policy = orphan_policy_for(reply.other.value_or(Attributes()));
     request.replaced.reset();
+    request.trashing = trashing_for(request.trashing, reply.trashed);
     return request;
   }
 };

@@ -11,9 +11,9 @@ namespace rdmafs::fs {
 /// in sync for a change. The request may have run. The client sends it again, to whoever serves.
 inline constexpr ProtocolOutcome kNotServing{"the brick does not serve its group now"};
 
-/// The home cannot reach another group that the request needs, and the client should ask again.
-/// The home does not wait itself, or such requests would take up the slots of those that it can
-/// serve.
+/// The home cannot reach another group that the request needs, or is frozen, and the client should
+/// ask again. The home does not wait itself, or such requests would take up the slots of those that
+/// it can serve.
 inline constexpr ProtocolOutcome kGroupAway{"a group that the request needs is away"};
 
 /// The request has an old generation of the layout, or takes a striped file for a plain one. The

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "fs/protocol/layout.h"
+#include "fs/protocol/trash_record.h"
 #include "net/rpc/rpc.h"
 
 // Replies that several RPCs share. ChangeTraits, in traits.h, explains retimed().
@@ -42,9 +42,11 @@ struct Relinked {
   Attributes parent;
   /// For a file that has just been made.
   bool delegated = false;
+  /// For a name that has gone into the trash.
+  std::optional<TrashPlace> trashed;
 
   [[nodiscard]] std::array<Attributes, 1> retimed() const { return {parent}; }
-  static auto fields(auto& m) { return std::tie(m.file, m.parent, m.delegated); }
+  static auto fields(auto& m) { return std::tie(m.file, m.parent, m.delegated, m.trashed); }
 };
 
 /// A reply that has only a payload.

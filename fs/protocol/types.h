@@ -90,6 +90,14 @@ struct AttributeChanges {
   static auto fields(auto& m) { return std::tie(m.size, m.uid, m.gid, m.mode, m.atime, m.mtime); }
 };
 
+struct Xattr {
+  std::string name;
+  std::string value;
+
+  bool operator==(const Xattr&) const = default;
+  static auto fields(auto& m) { return std::tie(m.name, m.value); }
+};
+
 /// A name in a directory.
 struct Name {
   FileId parent = FileId::kNone;

@@ -141,7 +141,8 @@ Applied apply_as(Store& store, DirtyLog& dirty_log, const PackedRequest& packed,
 
   const std::atomic<uint64_t>& changes_made = store.directory->host().disk().changes_made;
   const uint64_t made_before = changes_made;
-  const Result<typename Rpc::Reply> reply = store.checked(store.handle(*request), true);
+  const auto reply = store.change<Rpc>(*request);
+  if (reply.is(kGroupAway)) return {propagate(reply)};  // It is frozen.
   if (reply) {
     applied.outcome = pack(*reply);
     applied.replay = replay_of(Rpc::kId, {packed.body, packed.payload}, applied.outcome->body);
@@ -207,6 +208,7 @@ Result<> replay_as(Store& store, DirtyLog& dirty_log, const Replay::Request& cha
   if (!request || !reply) return malformed();
   const auto items = touched(store, dirty_log, *request);
   if (!items) return propagate(items);
+  if (Rpc::kTraits.change->alters == Alters::kFiles) store.freeze.note_change();
   Result<> done = dirty_log.record(*items, change.sequence);
   if (!done) return done;
   if constexpr (Rpc::kTraits.change->backups == Backups::kRunDerivedRequest) {

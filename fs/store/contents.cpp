@@ -52,6 +52,24 @@ Result<> edit_xattr(const File& file, const SetXattr::Request& request) {
 
 Result<Changed> Contents::change(FileId id, const Edit& edit, bool drops_set_id,
                                  uint64_t most_bytes) {
+  Digests::Write writing(digests_, id);
+  if (auto begun = writing.begin(); !begun) return propagate(begun);
+  auto changed = run_edit(id, edit, drops_set_id, most_bytes);
+  if (changed && changed->attributes.size == 0 && digests_.health_of(id) != Health::kSound)
+    std::ignore = digests_.forget(id);
+  return changed;
+}
+
+// A damaged file with another time would pass for one that has been replaced from outside.
+Result<Changed> Contents::change_attributes(FileId id, const Edit& edit, bool drops_set_id,
+                                            uint64_t most_bytes) {
+  if (digests_.is_rotten(id) && !directory_.is_mirrored())
+    return change(id, edit, drops_set_id, most_bytes);
+  return run_edit(id, edit, drops_set_id, most_bytes);
+}
+
+Result<Changed> Contents::run_edit(FileId id, const Edit& edit, bool drops_set_id,
+                                   uint64_t most_bytes) {
   const auto file = files_.open(id);
   if (!file) return propagate(file);
   if (drops_set_id && (*file)->is_regular()) {
@@ -116,7 +134,8 @@ Result<Open::Reply> Contents::open(const Open::Request& request, const Buffer& r
   if (!attributes) return propagate(attributes);
 
   Open::Reply reply{*attributes};
-  if (attributes->size <= room.size() && attributes->change != request.cached) {
+  if (attributes->size <= room.size() && attributes->change != request.cached &&
+      !digests_.is_rotten(request.file)) {
     // A failure is left for the client's read to meet.
     const auto size = (*file)->read(0, {room.data(), attributes->size});
     if (size == attributes->size) reply.payload = room.slice(0, *size);
@@ -132,6 +151,8 @@ Result<Read::Reply> Contents::read(const Read::Request& request, const Buffer& r
     return propagate(admitted);
   }
   if (!size) return propagate(size);
+  if (digests_.is_rotten(request.file))
+    return fail(EIO, "the file is damaged; `rdmafs volume status` names it");
   if (auto whole = check_expected(*file, request.expected); !whole) return propagate(whole);
   return Bytes{{}, room.slice(0, *size)};
 }
@@ -139,7 +160,7 @@ Result<Read::Reply> Contents::read(const Read::Request& request, const Buffer& r
 std::optional<Read::Reply> Contents::read_cached(const Read::Request& request, const Buffer& room) {
   if (!guard_.is_plain(request.file, request.offset, room.size())) return std::nullopt;
   const auto file = files_.cached(request.file);
-  if (!file || !(*file)->is_regular()) return std::nullopt;
+  if (!file || !(*file)->is_regular() || digests_.is_rotten(request.file)) return std::nullopt;
   const auto size = (*file)->read_cached(request.offset, {room.data(), room.size()});
   if (!size || !check_expected(*file, request.expected)) return std::nullopt;
   if (*size < room.size() && request.offset + *size < (*file)->size().value_or(UINT64_MAX))
@@ -162,7 +183,8 @@ Result<SetAttributes::Reply> Contents::handle(const SetAttributes::Request& requ
     };
     return request.changes.size ? subvolumes_.count(file, {*request.changes.size}, apply) : apply();
   };
-  return change(request.file, edit, request.drops_set_id);
+  return request.changes.size ? change(request.file, edit, request.drops_set_id)
+                              : change_attributes(request.file, edit, request.drops_set_id);
 }
 
 Result<ReadLink::Reply> Contents::handle(const ReadLink::Request& request) {
@@ -195,7 +217,7 @@ Result<GetXattr::Reply> Contents::handle(const GetXattr::Request& request) {
 
 Result<SetXattr::Reply> Contents::handle(const SetXattr::Request& request) {
   if (auto allowed = check_xattr_name(request.name, EPERM); !allowed) return propagate(allowed);
-  auto changed = change(
+  auto changed = change_attributes(
       request.file, [&](const File& file) { return no_bytes(edit_xattr(file, request)); }, false,
       request.payload.size());
   const bool maybe_ours = changed.code() == EEXIST ||
@@ -304,6 +326,7 @@ Result<CopyRange::Reply> Contents::handle(const CopyRange::Request& request) {
   const auto source = files_.open(request.from);
   if (!source) return propagate(source);
   if (auto readable = (*source)->check_readable(); !readable) return propagate(readable);
+  if (digests_.is_rotten(request.from)) return fail(EOPNOTSUPP);  // The client then reads it.
   const auto end = (*source)->size();
   if (!end) return propagate(end);
   const uint64_t size =
@@ -325,6 +348,30 @@ Result<CopyRange::Reply> Contents::handle(const CopyRange::Request& request) {
   };
   auto copied = change(request.file, copy, request.drops_set_id, size);
   return copied.is(kStaleLayout) ? fail(EOPNOTSUPP) : copied;
+}
+
+// The digest stays, so that the next check can tell whether these are the right bytes.
+Result<Rewrite::Reply> Contents::handle(const Rewrite::Request& request) {
+  const auto file = files_.open(request.file);
+  const auto attributes = file ? files_.attributes(*file) : propagate(file);
+  if (!attributes) return propagate(attributes);
+  if (request.change && *request.change != attributes->change) return fail(EAGAIN);
+  if (digests_.health_of(request.file) == Health::kSound) return Empty();
+
+  const uint64_t hole = request.offset + request.payload.size();
+  Result<> done = (*file)->keeping_attributes([&] {
+    auto written = (*file)->write(request.offset, request.payload.view());
+    if (!written || hole >= request.end) return written;
+    return (*file)->allocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, hole, request.end - hole);
+  });
+  files_.count_change(request.file);
+  if (!done || !digests_.note_rewritten(request.file, request.offset, request.end) ||
+      !request.is_last)
+    return as_reply(done);
+  done = without_value(sync(*file, false));
+  const auto digest = done ? digests_.find(request.file) : propagate(done);
+  if (!digest) return propagate(digest);
+  return as_reply(*digest && (*digest)->hash ? Result<>() : digests_.forget(request.file));
 }
 
 }  // namespace rdmafs::fs

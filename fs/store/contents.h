@@ -7,6 +7,7 @@
 #include "fs/store/ids/file_table.h"
 #include "fs/store/root_reserve.h"
 #include "fs/store/running_syncs.h"
+#include "fs/store/scrub/digests.h"
 #include "fs/store/stripe_guard.h"
 #include "fs/store/subvolume/subvolumes.h"
 #include "fs/store/unsynced_shards.h"
@@ -18,12 +19,14 @@ namespace rdmafs::fs {
 class Contents : Immovable {
  public:
   Contents(const BrickDirectory& directory, FileTable& files, OpenFiles& open_files,
-           StripeGuard& guard, Subvolumes& subvolumes, Superblock& superblock, const Log& log)
+           StripeGuard& guard, Subvolumes& subvolumes, Digests& digests, Superblock& superblock,
+           const Log& log)
       : directory_(directory),
         files_(files),
         open_files_(open_files),
         guard_(guard),
         subvolumes_(subvolumes),
+        digests_(digests),
         superblock_(superblock),
         log_(log),
         reserve_(directory) {}
@@ -48,6 +51,7 @@ class Contents : Immovable {
   Result<Allocate::Reply> handle(const Allocate::Request& request);
   Result<Seek::Reply> handle(const Seek::Request& request);
   Result<CopyRange::Reply> handle(const CopyRange::Request& request);
+  Result<Rewrite::Reply> handle(const Rewrite::Request& request);
 
   /// Changes a file, and returns the bytes written.
   using Edit = std::function<Result<uint64_t>(const File&)>;
@@ -56,6 +60,9 @@ class Contents : Immovable {
   /// data that the edit adds.
   Result<Changed> change(FileId id, const Edit& edit, bool drops_set_id = false,
                          uint64_t most_bytes = 0);
+  /// Likewise, for an edit that leaves the file's size and bytes alone.
+  Result<Changed> change_attributes(FileId id, const Edit& edit, bool drops_set_id = false,
+                                    uint64_t most_bytes = 0);
 
   UnsyncedShards& unsynced_shards() { return unsynced_shards_; }
 
@@ -64,6 +71,7 @@ class Contents : Immovable {
   /// is then at least `least_size` long.
   Result<Changed> change_bytes(const auto& request, uint64_t size, uint64_t least_size,
                                const Edit& edit);
+  Result<Changed> run_edit(FileId id, const Edit& edit, bool drops_set_id, uint64_t most_bytes);
   Result<uint64_t> raise_version(const File& object);
   [[nodiscard]] Result<> check_expected(const File& object,
                                         const std::optional<ExpectedObject>& expected) const;
@@ -74,6 +82,7 @@ class Contents : Immovable {
   OpenFiles& open_files_;
   StripeGuard& guard_;
   Subvolumes& subvolumes_;
+  Digests& digests_;
   Superblock& superblock_;
   const Log& log_;
   RootReserve reserve_;

@@ -3,20 +3,6 @@
 #include "fs/store/format/stripe_labels.h"
 
 namespace rdmafs::fs {
-namespace {
-
-/// Runs `edit`, which writes to the file without changing what it reads as.
-Result<> keeping_attributes(const LocalFile& file, const std::function<Result<>()>& edit) {
-  const auto before = file.attributes();
-  const auto capabilities = before ? file.get_xattr(kCapabilityXattr) : propagate(before);
-  if (!before || is_inconclusive(capabilities.code())) return propagate(capabilities);
-  const Result<> edited = edit();
-  Result<> restored = file.apply({.mtime = before->mtime});
-  if (restored && capabilities) restored = file.set_xattr(kCapabilityXattr, *capabilities, 0);
-  return edited ? restored : edited;
-}
-
-}  // namespace
 
 Result<Moves::State> Moves::read(FileId id) {
   const auto file = files_.open(id);
@@ -60,7 +46,7 @@ Result<FreeTail::Reply> Moves::handle(const FreeTail::Request& request) {
   const auto size = layout ? (*file)->size() : Result<uint64_t>(propagate(layout));
   if (!size) return propagate(size);
   if (!*layout || request.offset < kStripeUnit) return fail(EINVAL);
-  const auto freed = keeping_attributes(*file->local, [&] {
+  const auto freed = (*file)->keeping_attributes([&] {
     const auto punched = (*file)->allocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                            request.offset, FreeTail::kMaxBytes);
     return punched ? mark_as_striped(*file->local, *size) : punched;

@@ -10,7 +10,7 @@ namespace rdmafs::fs {
 
 Result<> Objects::create(FileId object) {
   const auto all = directory_.open_private("objects");
-  const auto shard = all ? directory_.open_private(shard_path(number(object))) : propagate(all);
+  const auto shard = all ? directory_.open_private(object_directory(object)) : propagate(all);
   if (!shard) return propagate(shard);
   const auto made = shard->make_node(object_name(object), S_IFREG | 0600);
   contents_.unsynced_shards().note_name(object);
@@ -61,7 +61,7 @@ Result<> Objects::charge(const File& object, const QuotaIds& ids) const {
 
 Result<ChargeObject::Reply> Objects::handle(const ChargeObject::Request& request) {
   if (!is_object(request.file)) return fail(EINVAL);
-  return contents_.change(
+  return contents_.change_attributes(
       request.file, [&](const File& object) { return no_bytes(charge(object, request.ids)); });
 }
 
@@ -109,7 +109,7 @@ Result<RemoveObjects::Reply> Objects::handle(const RemoveObjects::Request& reque
   for (const FileId object : request.objects) {
     if (!is_object(object)) return fail(EINVAL);
     if (auto removed = remove(object, request.quarantine); !removed) return propagate(removed);
-    shards.insert(shard_path(number(object)));
+    shards.insert(object_directory(object));
   }
   for (const std::string& path : shards) {
     const auto shard = directory_.private_directory().open(path, O_DIRECTORY);
@@ -121,11 +121,13 @@ Result<RemoveObjects::Reply> Objects::handle(const RemoveObjects::Request& reque
 Result<ListNameless::Reply> Objects::handle(const ListNameless::Request& request) {
   ListNameless::Reply reply;
   std::vector<FileId> ids;
-  for (auto at = request.from; at.directory <= kObjectShards && !reply.next;
-       at = {at.directory + 1}) {
+  const uint32_t last = kObjectShards + (request.with_trash_logs ? 1 : 0);
+  for (auto at = request.from; at.directory <= last && !reply.next; at = {at.directory + 1}) {
     const bool orphans = at.directory == 0;
-    const auto directory =
-        directory_.private_directory().find(orphans ? "orphans" : shard_path(at.directory - 1));
+    const auto directory = directory_.private_directory().find(orphans ? "orphans"
+                                                               : at.directory > kObjectShards
+                                                                   ? kTrashDirectory
+                                                                   : shard_path(at.directory - 1));
     if (directory.code() == ENOENT) continue;
     if (!directory) return propagate(directory);
     const auto listed = directory->list(at.position, [&](const LocalEntry& entry) {

@@ -10,13 +10,17 @@ Store::Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Superblock> l
       files(*directory, *superblock, open_files, log),
       guard(*directory),
       subvolumes(*directory, *superblock, files, open_files, name_locks, log),
-      tree(*directory, files, open_files, subvolumes, name_locks, *superblock, deferred_closes),
-      contents(*directory, files, open_files, guard, subvolumes, *superblock, log),
+      digests(*directory),
+      trash(*directory, files),
+      tree(*directory, files, open_files, subvolumes, trash, name_locks, *superblock,
+           deferred_closes),
+      contents(*directory, files, open_files, guard, subvolumes, digests, *superblock, log),
       layouts(*directory, files, guard, subvolumes, contents),
       objects(*directory, files, guard, contents, *superblock, deferred_closes),
       moves(*directory, files, guard, layouts),
       clients(std::move(client_records)),
       view_file(*directory),
+      freeze(*directory, *superblock),
       log_(log) {}
 
 Result<std::unique_ptr<Store>> Store::open(Host& host, const std::string& path,
@@ -36,6 +40,7 @@ Result<std::unique_ptr<Store>> Store::open(Host& host, const std::string& path,
   Result<> loaded = store->open_files.load();
   if (loaded) loaded = store->files.load();
   if (loaded) loaded = store->subvolumes.load();
+  if (loaded) loaded = store->digests.load();
   if (!loaded) return propagate(loaded, context);
   return store;
 }

@@ -5,6 +5,7 @@
 #include "fs/store/audit.h"
 #include "fs/store/client_records.h"
 #include "fs/store/format/view_file.h"
+#include "fs/store/freeze.h"
 #include "fs/store/moves.h"
 #include "fs/store/objects.h"
 #include "fs/store/tree.h"
@@ -37,6 +38,8 @@ struct Store : Immovable {
       return moves.handle(request);
     } else if constexpr (requires { subvolumes.handle(request); }) {
       return subvolumes.handle(request);
+    } else if constexpr (requires { trash.handle(request); }) {
+      return trash.handle(request);
     } else if constexpr (requires { clients.handle(request); }) {
       return clients.handle(request);
     } else if constexpr (requires { directory->handle(request); }) {
@@ -46,6 +49,15 @@ struct Store : Immovable {
                     "no part of the Store handles this request");
       return audit(files, subvolumes, request);
     }
+  }
+
+  /// Makes a change that this brick begins, rather than replays.
+  template <class Rpc>
+  Result<typename Rpc::Reply> change(const typename Rpc::Request& request) {
+    const auto run = [&]() -> Result<typename Rpc::Reply> {
+      return checked(handle(request), true);
+    };
+    return Rpc::kTraits.change->alters == Alters::kFiles ? freeze.admit(run) : run();
   }
 
   /// Puts everything on stable storage.
@@ -75,6 +87,8 @@ struct Store : Immovable {
   StripeGuard guard;
   IdMutexes name_locks;
   Subvolumes subvolumes;
+  Digests digests;
+  TrashLogs trash;
   Tree tree;
   Contents contents;
   Layouts layouts;
@@ -82,6 +96,7 @@ struct Store : Immovable {
   Moves moves;
   ClientRecords clients;
   ViewFile view_file;
+  Freeze freeze;
 
  private:
   const Log& log_;

@@ -174,7 +174,14 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
   if (!parent) return propagate(parent);
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
-  if (open_files_.is_orphan(file->id) || is_object(file->id)) return fail(ESTALE);
+  const bool is_orphan = open_files_.is_orphan(file->id);
+  if ((is_orphan && !request.from_trash) || is_object(file->id)) return fail(ESTALE);
+  if (is_orphan) {
+    const auto inside = restore(*file, *parent, request.name.text);
+    if (!inside) return propagate(inside);
+    subvolumes_.note_named(*inside, *file);
+    return relinked(*file, *parent);
+  }
 
   const auto inside = subvolumes_.admit_link(*file, *parent);
   const auto linked =
@@ -189,6 +196,21 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
   return relinked(*file, *parent);
 }
 
+// If a crash comes between the two steps, the next start takes the second.
+Result<Subvolumes::Inside> Tree::restore(const File& orphan, const File& parent,
+                                         const std::string& name) {
+  const auto taken = parent->status(name);
+  if (taken.code() != ENOENT) return taken ? fail(EEXIST) : propagate(taken);
+  auto inside = subvolumes_.admit_restore(orphan, parent);
+  if (!inside) return inside;
+  const auto restored = subvolumes_.count(orphan, {}, [&] {
+    const auto linked = orphan->link_at(*parent.local, name);
+    if (linked) open_files_.delete_orphan(orphan.id);
+    return no_bytes(linked);
+  });
+  return restored ? inside : propagate(restored);
+}
+
 // Runs `remove`, which takes a name from the file, and returns what is then left of the file.
 Result<Attributes> Tree::unlink(const File& file, OrphanPolicy orphan_policy,
                                 const std::function<Result<>()>& remove) {
@@ -201,6 +223,28 @@ Result<Attributes> Tree::unlink(const File& file, OrphanPolicy orphan_policy,
   subvolumes_.note_gone(file.id);
   files_.forget(file);
   return Attributes{.id = file.id};
+}
+
+Result<Tree::Unlinked> Tree::discard(const auto& request, const File& parent,
+                                     const std::string& name, const File& file,
+                                     const std::function<Result<>()>& remove) {
+  Unlinked unlinked;
+  const auto take_name = [&](bool is_recorded) {
+    const auto left =
+        unlink(file, is_recorded ? OrphanPolicy::kKeep : request.orphan_policy, remove);
+    unlinked.left = left.value_or(Attributes());
+    return without_value(left);
+  };
+  // A subvolume in another group comes and goes by its own commands.
+  const bool is_subvolume = directory_.is_junction(file.id) || crosses_homes(parent.id, file.id);
+  if (!request.trashing || is_subvolume) {
+    const auto taken = take_name(false);
+    return taken ? Result<Unlinked>(unlinked) : propagate(taken);
+  }
+  const auto place = trash_.record(*request.trashing, parent, name, file, take_name);
+  if (!place) return propagate(place);
+  unlinked.trashed = *place;
+  return unlinked;
 }
 
 Result<DeleteOrphans::Reply> Tree::handle(const DeleteOrphans::Request& request) {
@@ -231,20 +275,21 @@ Result<Remove::Reply> Tree::handle(const Remove::Request& request) {
   file = files_.find(*parent, request.name.text);
   if (!file && file.code() != ENOENT) return propagate(file);
 
-  Result<Attributes> left;
+  Result<Unlinked> unlinked = fail(file ? ESTALE : ENOENT);
   if (file && file->id == request.expected) {
-    left = unlink(*file, request.orphan_policy, [&] {
+    unlinked = discard(request, *parent, request.name.text, *file, [&] {
       return (*parent)->unlink(request.name.text, request.directory ? AT_REMOVEDIR : 0);
     });
   } else if (request.in_doubt && file && may_have_lost_id(*file->local)) {
-    left = fail_in_doubt();
-  } else {
-    left = request.in_doubt ? left_by_doubtful(request) : fail(file ? ESTALE : ENOENT);
+    unlinked = fail_in_doubt();
+  } else if (request.in_doubt) {
+    const auto left = left_by_doubtful(request);
+    unlinked = left ? Result<Unlinked>(Unlinked{*left}) : propagate(left);
   }
-  if (!left) return propagate(left);
+  if (!unlinked) return propagate(unlinked);
   const auto of_parent = files_.changed(*parent);
   if (!of_parent) return propagate(of_parent);
-  return Relinked{*left, *of_parent};
+  return Relinked{.file = unlinked->left, .parent = *of_parent, .trashed = unlinked->trashed};
 }
 
 Result<Rename::Reply> Tree::renamed(const File& file, const File& from, const File& to,
@@ -287,12 +332,14 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
   };
   if (other && other->id != file->id && request.mode == Rename::Mode::kReplace) {
     if (directory_.is_junction(other->id)) return fail(EBUSY);  // Its subvolume may not be empty.
-    const auto left = unlink(*other, request.orphan_policy, rename);
-    if (is_inconclusive(left.code()) && *inside)
+    const auto unlinked = discard(request, *to, request.to.text, *other, rename);
+    if (is_inconclusive(unlinked.code()) && *inside)
       std::ignore = subvolumes_.accounts().doubt((*inside)->root);
-    if (!left) return propagate(left);
+    if (!unlinked) return propagate(unlinked);
     subvolumes_.note_named(*inside, *file);
-    return renamed(*file, *from, *to, *left);
+    auto reply = renamed(*file, *from, *to, unlinked->left);
+    if (reply) reply->trashed = unlinked->trashed;
+    return reply;
   }
   if (auto done = rename(); !done) return propagate(done);
   subvolumes_.note_named(*inside, *file);

@@ -3,6 +3,7 @@
 #include "fs/protocol/rpcs.h"
 #include "fs/store/deferred_closes.h"
 #include "fs/store/subvolume/subvolumes.h"
+#include "fs/store/trash_logs.h"
 
 namespace rdmafs::fs {
 
@@ -12,12 +13,13 @@ namespace rdmafs::fs {
 class Tree : Immovable {
  public:
   Tree(const BrickDirectory& directory, FileTable& files, OpenFiles& open_files,
-       Subvolumes& subvolumes, IdMutexes& name_locks, Superblock& superblock,
+       Subvolumes& subvolumes, TrashLogs& trash, IdMutexes& name_locks, Superblock& superblock,
        DeferredCloses& deferred_closes)
       : directory_(directory),
         files_(files),
         open_files_(open_files),
         subvolumes_(subvolumes),
+        trash_(trash),
         name_locks_(name_locks),
         superblock_(superblock),
         deferred_closes_(deferred_closes) {}
@@ -38,11 +40,22 @@ class Tree : Immovable {
   Result<File> parent_of(const Name& name, Use use);
 
  private:
+  /// What is left of a file that has lost a name.
+  struct Unlinked {
+    Attributes left;
+    std::optional<TrashPlace> trashed;
+  };
+
   Result<File> open_directory(FileId id);
   Result<Attributes> look_up(const File& directory, const std::string& name);
   Result<Relinked> relinked(const File& file, const File& parent);
   Result<Attributes> unlink(const File& file, OrphanPolicy orphan_policy,
                             const std::function<Result<>()>& remove);
+  /// Like unlink(), as a Remove or a Rename asks for it.
+  Result<Unlinked> discard(const auto& request, const File& parent, const std::string& name,
+                           const File& file, const std::function<Result<>()>& remove);
+  Result<Subvolumes::Inside> restore(const File& orphan, const File& parent,
+                                     const std::string& name);
   bool may_have_lost_id(const LocalFile& file);
   Result<Relinked> found_by_doubtful(const Create::Request& request, const File& parent,
                                      const LocalFile& taken);
@@ -54,6 +67,7 @@ class Tree : Immovable {
   FileTable& files_;
   OpenFiles& open_files_;
   Subvolumes& subvolumes_;
+  TrashLogs& trash_;
   IdMutexes& name_locks_;
   Superblock& superblock_;
   DeferredCloses& deferred_closes_;

@@ -216,6 +216,10 @@ class LinuxDisk final : public Disk {
                       SYNC_FILE_RANGE_WRITE);
   }
 
+  void drop_cache(Descriptor file, uint64_t offset, uint64_t size) override {
+    ::posix_fadvise(file.number, signed_offset(offset), signed_offset(size), POSIX_FADV_DONTNEED);
+  }
+
   Result<> sync(Descriptor file, SyncScope scope) override {
     if (scope == SyncScope::kFilesystem) return check(::syncfs(file.number));
     return check(scope == SyncScope::kData ? ::fdatasync(file.number) : ::fsync(file.number));

@@ -81,6 +81,15 @@ Result<Log::Sink> open_log(const Options& options) {
   return options.log_file.empty() ? stderr_sink() : file_sink(options.log_file);
 }
 
+void reopen_log(Log& log, const Options& options) {
+  if (options.log_file.empty()) return;
+  if (const auto sink = open_log(options)) {
+    log.set_sink(*sink);
+  } else {
+    log.error("{}", sink.error().text());
+  }
+}
+
 rdma::Config rdma_config(const Options& options) {
   return {.device = options.rdma_device,
           .port = options.rdma_port,

@@ -19,6 +19,8 @@ std::string host_name();
 
 /// log-file, or else standard error.
 Result<Log::Sink> open_log(const Options& options);
+/// For SIGHUP, after the log's file has been rotated.
+void reopen_log(Log& log, const Options& options);
 
 rdma::Config rdma_config(const Options& options);
 

@@ -17,6 +17,11 @@ namespace {
 
 constexpr const char* kStamped = "%Y-%m-%d %H:%M:%S.%e %l: %v";
 
+std::mutex& sink_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
 class Repeats {
  public:
   /// Empty if the line is to be held back; otherwise how often it has been since it last was not.
@@ -63,8 +68,15 @@ Log::Sink adapt(spdlog::sink_ptr sink, const char* pattern) {
 
 }  // namespace
 
+void Log::set_sink(Sink sink) {
+  const std::lock_guard lock(sink_mutex());
+  sink_ = std::move(sink);
+}
+
 void Log::write(LogLevel level, fmt::string_view format, fmt::format_args args) const {
-  if (sink_ && level >= level_) sink_(level, printable(fmt::vformat(format, args)));
+  if (level < level_) return;
+  const std::lock_guard lock(sink_mutex());
+  if (sink_) sink_(level, printable(fmt::vformat(format, args)));
 }
 
 Log::Sink stderr_sink() {

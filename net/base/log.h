@@ -14,7 +14,7 @@ namespace rdmafs {
 
 enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError };
 
-/// Writes one line per event. Any thread may log; set the level and the sink before others start.
+/// Writes one line per event. Any thread may log; set the level before others start.
 class Log {
  public:
   using Sink = std::function<void(LogLevel, std::string_view line)>;
@@ -22,7 +22,7 @@ class Log {
   /// Without a sink, nothing is written.
   explicit Log(Sink sink = {}) : sink_(std::move(sink)) {}
 
-  void set_sink(Sink sink) { sink_ = std::move(sink); }
+  void set_sink(Sink sink);
   void set_level(LogLevel level) { level_ = level; }
 
   template <class... Args>

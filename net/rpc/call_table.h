@@ -34,6 +34,10 @@ class CallTable : Immovable {
   /// link. A request takes the link whose memory has its payload, or else the least busy one.
   void route_to(std::vector<Link*> links);
 
+  /// Call before the first request.
+  void number_from(uint64_t sequence) {
+    for (Slot& slot : slots_) slot.sequence = sequence;
+  }
   void set_checksums(bool wanted) { checksums_ = wanted; }
 
   /// Takes back the requests that are under way on a dead link, for the next route_to().

@@ -30,7 +30,9 @@ ClientSession::ClientSession(Loop& loop, Dialer& tcp, Address address, Keyring k
       changed_(loop),
       tick_(loop, [this] { tick(); }),
       rails_(loop, *this),
-      tcp_task_(loop) {}
+      tcp_task_(loop) {
+  calls_.number_from(join_.first_sequence);
+}
 
 Task<Result<>> ClientSession::open() {
   auto link = co_await connect_tcp();

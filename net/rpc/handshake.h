@@ -77,6 +77,8 @@ struct Join {
   /// As the client gives them, for an administrator to see.
   std::string host;
   std::string version = "0.1.0";
+  /// It is not sent. A process that carries on another's session numbers its requests from here.
+  uint64_t first_sequence = 0;
 
   static auto fields(auto& m) { return std::tie(m.client, m.volume, m.level, m.host, m.version); }
 };

@@ -40,6 +40,10 @@ class Key {
   Key(std::string secret, const KeyIdentity& identity)
       : secret_(std::move(secret)), identity_(identity) {}
 
+  /// For a key in another process's state.
+  Key() = default;
+  static auto fields(auto& m) { return std::tie(m.secret_, m.identity_, m.path_); }
+
   /// Makes a volume key from the kernel's random source.
   static Key generate();
   /// Takes the text of a key file. A byte-order mark and white space at either end do not count.

@@ -6,8 +6,8 @@ namespace rdmafs {
 
 void Keyring::rotate_to(const Key& key) const {
   const Token old = current().identity().volume_key;
-  if (keys_->replaced.contains(key.identity().volume_key)) return;
-  if (old != key.identity().volume_key) keys_->replaced.insert(old);
+  if (was_replaced(key)) return;
+  if (old != key.identity().volume_key) keys_->replaced.push_back(old);
   keys_->current = key;
   if (next() == current()) keys_->next.reset();
 }
@@ -16,8 +16,7 @@ Task<std::optional<Key>> Keyring::read_file(Loop& loop) const {
   if (from_file().path().empty()) co_return std::nullopt;
   const auto job = [path = from_file().path()] { return Key::load(path); };
   const auto present = co_await offload(loop, JobClass::kBackground, job);
-  if (!present || *present == from_file() ||
-      keys_->replaced.contains(present->identity().volume_key)) {
+  if (!present || *present == from_file() || was_replaced(*present)) {
     co_return std::nullopt;
   }
   co_return *present;

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
-#include <set>
+#include <vector>
 
 #include "net/loop/loop.h"
 #include "net/loop/task.h"
@@ -13,8 +14,20 @@ namespace rdmafs {
 /// to put in its place. Copies share their keys, so all sessions of a process move on together.
 class Keyring {
  public:
+  struct Saved {
+    Key current;
+    std::optional<Key> next;
+    Key from_file;
+    /// The fingerprints of the volume keys that rotations have replaced.
+    std::vector<Token> replaced;
+
+    static auto fields(auto& m) { return std::tie(m.current, m.next, m.from_file, m.replaced); }
+  };
+
   /// If the key came from a file, read_file() reads that.
-  Keyring(const Key& key) : keys_(std::make_shared<Keys>(Keys{key, std::nullopt, key})) {}
+  Keyring(const Key& key) : keys_(std::make_shared<Saved>(Saved{key, std::nullopt, key})) {}
+  explicit Keyring(Saved keys) : keys_(std::make_shared<Saved>(std::move(keys))) {}
+  [[nodiscard]] const Saved& save() const { return *keys_; }
 
   [[nodiscard]] const Key& current() const { return keys_->current; }
   [[nodiscard]] const std::optional<Key>& next() const { return keys_->next; }
@@ -32,15 +45,11 @@ class Keyring {
   void take_from_file(const Key& key) const { keys_->current = keys_->from_file = key; }
 
  private:
-  struct Keys {
-    Key current;
-    std::optional<Key> next;
-    Key from_file;
-    /// The fingerprints of the volume keys that rotations have replaced.
-    std::set<Token> replaced;
-  };
+  [[nodiscard]] bool was_replaced(const Key& key) const {
+    return std::ranges::count(keys_->replaced, key.identity().volume_key) != 0;
+  }
 
-  std::shared_ptr<Keys> keys_;
+  std::shared_ptr<Saved> keys_;
 };
 
 }  // namespace rdmafs

@@ -67,7 +67,8 @@ Result<Welcome> Server::admit(Join& join, const KeyIdentity& key, const Link& li
     sessions_[join.client].session = session;
     tasks_.spawn(host(join.client, session));
   }
-  const ServerSession& session = *sessions_[join.client].session;
+  ServerSession& session = *sessions_[join.client].session;
+  session.note_software(join);
   if (session.ending()) return fail(EAGAIN, "it is still closing this client's last session; wait");
   return Welcome{session.token(), static_cast<uint32_t>(config_.lease / 1ms),
                  std::move(greeted->greeting)};

@@ -35,17 +35,21 @@ ServerSession::ServerSession(Loop& loop, Service& service, const Join& join, Dur
     : loop_(loop),
       service_(service),
       client_(join.client),
-      level_(join.level),
       token_(loop.token()),
       lease_(lease),
       make_offer_(std::move(make_offer)),
-      report_{.host = join.host.substr(0, kLongestName),
-              .version = join.version.substr(0, kLongestName),
-              .has_named_volume = !join.volume.empty()},
+      report_{.host = join.host.substr(0, kLongestName), .has_named_volume = !join.volume.empty()},
       goodbye_(loop),
       offering_(loop),
       readers_(loop),
-      requests_(loop) {}
+      requests_(loop) {
+  note_software(join);
+}
+
+void ServerSession::note_software(const Join& join) {
+  level_ = join.level;
+  report_.version = join.version.substr(0, kLongestName);
+}
 
 void ServerSession::attach_tcp(LinkPtr link, const KeyIdentity& key) {
   if (key != key_ || link->is_encrypted() != report_.is_encrypted) disconnect();

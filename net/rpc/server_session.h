@@ -38,6 +38,8 @@ class ServerSession final : public Peer {
   [[nodiscard]] const Token& token() const { return token_; }
 
   [[nodiscard]] const Token& id() const override { return client_; }
+  /// Call for every new link, since a newer program may have taken the session over.
+  void note_software(const Join& join);
   [[nodiscard]] uint32_t level() const override { return level_; }
   [[nodiscard]] const Address& address() const override { return address_; }
   [[nodiscard]] const SessionReport& report() const override { return report_; }
@@ -78,7 +80,7 @@ class ServerSession final : public Peer {
   Loop& loop_;
   Service& service_;
   const Token client_;
-  const uint32_t level_;
+  uint32_t level_ = 1;
   const Token token_;
   const Duration lease_;
   const MakeOffer make_offer_;

@@ -9,12 +9,14 @@
 #include "fs/store/format/stored_keys.h"
 #include "fs/store/format/superblock.h"
 #include "fs/store/ids/file_table.h"
+#include "fs/store/scrub/digests.h"
 #include "fs/store/subvolume/accounts.h"
 #include "net/link/frame_cipher.h"
 #include "net/rpc/handshake.h"
 #include "net/rpc/notices.h"
 #include "net/rpc/probe.h"
 #include "tests/compat/recording.h"
+#include "tools/mount/hand_over.h"
 
 namespace rdmafs::fs {
 namespace {
@@ -485,6 +487,59 @@ TEST_F(Messages, OfLevel2ForReshaping) {
       Describe::Report{.move = MoveProgress{1, false, 2, 3, 4, 5, 6, 7, 8, "trouble"}});
   pin("disk.move", record);
   values("moved_object_id", object_id(kFile, 255));
+}
+
+TEST_F(Messages, OfLevel2ForUpkeep) {
+  const TrashPlace place{FileId{kFirstTrashLog}, 1};
+  const Trashing trashing{kFile, {1, 2}, true};
+  const TrashRecord record{{1, 2}, {kFile, "name"}, {3, 4},   kFile,       5, 6, 7, 8,
+                           9,      {10, 11},        "target", {{"n", "v"}}};
+  pin("2.trash_entry", TrashEntry{place, true, record});
+  rpc<Remove>("2.remove_to_trash", {.trashing = trashing}, {.trashed = place});
+  rpc<Rename>("2.rename_to_trash", {.trashing = trashing}, {.trashed = place});
+  rpc<HardLink>("2.link_from_trash", {.from_trash = true});
+  rpc<ListNameless>("2.list_trash_logs", {.with_trash_logs = true});
+  rpc<ListTrash>("list_trash", {place}, {place});
+  rpc<DropTrash>("drop_trash", {place.log, {{1, kFile}}});
+  rpc<YieldTrash>("yield_trash", {}, {true});
+  rpc<FindPaths>("find_paths", {{kFile}});
+  rpc<StartScrub>("start_scrub", {});
+  rpc<CheckFile>("check_file", {kFile});
+  rpc<MendPart>("mend_part", {kFile, 1}, {2});
+  rpc<Rewrite>("rewrite", {kFile, 1, 2, true, 3});
+  rpc<SetFreeze>("set_freeze", {SetFreeze::Step::kSeal, 2}, {SetFreeze::State::kLapsed});
+  pin("2.rotten_item", ItemState{.is_rotten = true});
+  pin("2.report_of_upkeep", Describe::Report{.scrub = ScrubStatus{true, 1, 2, 3, {"/a"}, 4, {"/b"}},
+                                             .trash = {5, 6},
+                                             .frozen_seconds = 7});
+  pin("disk.digest", Digest{1, 2, 3, 4, Health::kRotten, 5});
+  values("health", Health::kSound, Health::kRotten, Health::kUnreadable);
+  values("freeze_step", SetFreeze::Step::kHold, SetFreeze::Step::kSeal, SetFreeze::Step::kThaw);
+  values("freeze_state", SetFreeze::State::kThawed, SetFreeze::State::kHeld,
+         SetFreeze::State::kSealed, SetFreeze::State::kLapsed);
+}
+
+TEST_F(Messages, OfAMountThatHandsOver) {
+  const client::SavedInode inode{kAttributes, 1, kFile, "name", true, {kGroupVerifier}};
+  const Keyring::Saved keys{Key("current", {}), Key("next", {}), Key("file", {}), {Token{1}}};
+  pin("hand_over.introduction",
+      tools::Introduction{1, {"source", "point", {{"name", "value"}}, true}, keys, {{Token{2}}}});
+  pin("hand_over.state",
+      tools::MountState{
+          keys,
+          {{Token{1}, 2, {.is_read_only = true}, {.version = 3}, {{Token{4}}}, {{true, 5, 6, {7}}}},
+           inode,
+           1,
+           {{inode, 2, true, false, true, false, true, 3}},
+           {{kFile, {{.owner = 1}}, {{LockFamily::kFlock, 2, 3}}}},
+           {{kFile, 4}},
+           {{kFile, 5}}},
+          {{"init", 1},
+           {{inode, 2, 3, 4, true, false, true}},
+           5,
+           {{6, {inode, {{"entry", kFile, 7}}, true}}},
+           {"parked"},
+           {{8, kFile}}}});
 }
 
 TEST_F(Messages, KeepTheirNumbers) {

@@ -1,8 +1,8 @@
 # `here` runs on one brick. `any_volume` runs again, striped and replicated.
 set(here "-PowerCut.*:Quota.*") # Those run in the lab.
-set(any_volume "Model.*:Data.*:Delegations.ASecondEpoch*:Delegations.AClosed*:Delegations.AFrozen*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
+set(any_volume "Model.*:HandOver.*:Data.*:Delegations.ASecondEpoch*:Delegations.AClosed*:Delegations.AFrozen*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
 if(RDMAFS_SANITIZE STREQUAL "thread")
-  set(here "Model.MountsThatCacheNoNames*:Data.*:Delegations.AClosed*:Durability.*:Library.*:Metrics.*:Restart.*")
+  set(here "Model.MountsThatCacheNoNames*:Data.*:Delegations.AClosed*:Durability.*:Library.*:Metrics.*:Restart.*:HandOver.*")
   set(any_volume "Data.*")
 elseif(RDMAFS_SANITIZE)
   string(APPEND here ":Scale.AWalk*") # ASan holds freed memory back.
@@ -17,6 +17,7 @@ rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "${here}"
     data_test.cpp
     delegation_test.cpp
     durability_test.cpp
+    hand_over_test.cpp
     library_test.cpp
     lock_test.cpp
     metrics_test.cpp

@@ -214,8 +214,7 @@ class Model : public ClusterTest {
     const uint64_t seed = chosen != nullptr ? std::stoull(chosen) : 1;
     SCOPED_TRACE(fmt::format("RDMAFS_TEST_SEED={}", seed));
     create_volume();
-    add_mount("a", options);
-    add_mount("b", options);
+    mounts_ = {&add_mount("a", options), &add_mount("b", options)};
     sh("mkdir -m 777 model a/top");
     Dice dice(seed);
     size_t absences = 0;
@@ -227,7 +226,12 @@ class Model : public ClusterTest {
                           : nullptr;
       if (absent != nullptr) await_healing();
       if (absent != nullptr) absent->stop();
-      ASSERT_NO_FATAL_FAILURE(take_turn(turn % 2 == 0 ? "a/top" : "b/top", dice, steps));
+      Mount& mount = *mounts_.at(turn % 2);
+      std::jthread restarting([&](const std::stop_token& stop) {
+        for (; restarts_ && !stop.stop_requested(); ++*restarts_) EXPECT_NO_THROW(mount.restart());
+      });
+      ASSERT_NO_FATAL_FAILURE(take_turn(mount.name() + "/top", dice, steps));
+      restarting = {};
       if (absent != nullptr) absent->start();
       std::this_thread::sleep_for(pause);
     }
@@ -241,6 +245,9 @@ class Model : public ClusterTest {
       EXPECT_EQ(sh(fmt::format("rsync -rlpgoHcni --delete model/ {}", top)), "") << top;
     }
   }
+
+  /// If it is set, the mount whose turn it is keeps being restarted, and this counts that.
+  std::optional<size_t> restarts_;
 
  private:
   void take_turn(const std::string& top, Dice& dice, size_t steps) {
@@ -262,6 +269,7 @@ class Model : public ClusterTest {
     }
   }
 
+  std::array<Mount*, 2> mounts_{};
   std::string history_;
   size_t successes_ = 0;
 };
@@ -272,6 +280,13 @@ TEST_F(Model, MountsThatCacheNoNamesAgreeWithALocalDirectory) {
 
 TEST_F(Model, MountsWithDefaultCachesAgreeWithALocalDirectory) {
   compare("", sized(2, 4, 50), in_lab() ? 400 : sized(3000, 8000, 20'000), 1200ms);
+}
+
+TEST_F(Model, MountsThatKeepBeingRestartedAgreeWithALocalDirectory) {
+  restarts_ = 0;
+  compare("", sized(2, 2, 20), sized(400, 5000, 20'000), 1200ms);
+  EXPECT_GE(*restarts_, sized(2, 2, 100));
+  fmt::print("{} restarts\n", *restarts_);
 }
 
 }  // namespace

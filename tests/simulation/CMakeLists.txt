@@ -46,6 +46,7 @@ add_library(rdmafs_simulation OBJECT
   faults/reshaping_faults.cpp
   faults/restore_faults.cpp
   faults/strike.cpp
+  faults/upkeep_faults.cpp
   main.cpp
   scenario.cpp
   shape.cpp
@@ -75,6 +76,11 @@ endforeach()
 math(EXPR seeds_each "${seeds_each} * 2 / 3")
 add_test(NAME Simulation.Reshaping COMMAND simulator --first-seed 1000000 --seeds ${seeds_each} --jobs 1)
 set_tests_properties(Simulation.Reshaping PROPERTIES LABELS simulation TIMEOUT 1200 COST 50)
+
+# Volumes that keep scrubbing, and have a trash.
+math(EXPR seeds_each "${seeds_each} * 2 / 3")
+add_test(NAME Simulation.Upkeep COMMAND simulator --first-seed 2000000 --seeds ${seeds_each} --jobs 1)
+set_tests_properties(Simulation.Upkeep PROPERTIES LABELS simulation TIMEOUT 1200 COST 50)
 
 if(NOT RDMAFS_SANITIZE)
   include(planted.cmake)

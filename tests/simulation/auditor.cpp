@@ -76,8 +76,8 @@ void Auditor::compare(const Member& primary, const fs::CopyProgress& progress, c
   if (last.epoch == epoch && last.difference && last.position < progress.acknowledged.committed)
     history_.violation("auditor", "copies that are in sync differ: {}", *last.difference);
   const bool is_due = last.epoch != epoch || time_.now() - last.time > kComparisonInterval;
-  if (is_due && applied == progress.applied && status_if_in_sync(primary) &&
-      !primary.host.is_in_mid_job() && !backup.host.is_in_mid_job())
+  if (is_due && excuses_.rotting == 0 && applied == progress.applied &&
+      status_if_in_sync(primary) && !primary.host.is_in_mid_job() && !backup.host.is_in_mid_job())
     last = {epoch, time_.now(), applied, compare_disks(primary.host, backup.host)};
 }
 

@@ -5,8 +5,6 @@
 namespace rdmafs::simulation {
 namespace {
 
-using Listing = std::map<std::string, std::string>;
-
 /// A page of zeros is the same as a hole.
 uint64_t digest_of_data(const sim::Node& node) {
   uint64_t digest = 0;
@@ -30,24 +28,30 @@ std::string describe(const sim::Node& node) {
 }
 
 void list(const sim::Image& image, sim::NodeId directory, const std::string& path,
-          Listing& listing) {
+          DiskListing& listing) {
   for (const auto& [name, id] : image[directory].entries) {
     const std::string child = fmt::format("{}/{}", path, name);
-    if (path == "/.rdmafs" && name != "objects") continue;
+    if (path == "/.rdmafs" && name != "objects" && name != "trash") continue;
     const bool is_private = child.starts_with("/.rdmafs");
     if (!is_private || !image[id].is_directory()) listing[child] = describe(image[id]);
+    // Each copy writes its own log, at its own time.
+    if (path == "/.rdmafs/trash") listing[child] = fmt::format("{:x}", digest_of_data(image[id]));
     list(image, id, child, listing);
   }
 }
 
 }  // namespace
 
+DiskListing list_disk(const BrickHost& host) {
+  DiskListing listing;
+  list(host.filesystem.image(), host.top(), "", listing);
+  return listing;
+}
+
 std::optional<std::string> compare_disks(const BrickHost& one, const BrickHost& other) {
-  Listing first;
-  Listing second;
-  list(one.filesystem.image(), one.top(), "", first);
-  list(other.filesystem.image(), other.top(), "", second);
-  for (const auto& entry : Listing(first)) second.try_emplace(entry.first, "nothing");
+  DiskListing first = list_disk(one);
+  DiskListing second = list_disk(other);
+  for (const auto& entry : DiskListing(first)) second.try_emplace(entry.first, "nothing");
   for (const auto& [path, there] : second) {
     const std::string& here = first.try_emplace(path, "nothing").first->second;
     if (here != there)

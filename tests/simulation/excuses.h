@@ -94,6 +94,8 @@ class Excuses : Immovable {
   size_t copies;
   /// Set during a fault that a group with mirrors must hide altogether.
   bool must_hide_faults = false;
+  /// While this is 0, copies must not differ, and a scrub that finds rot has raised a false alarm.
+  int rotting = 0;
   /// No copy may be able to show that it is the best, so that an administrator has to choose.
   bool may_need_promotion = false;
 

@@ -1,5 +1,6 @@
 #include "tests/simulation/scenario.h"
 
+#include "net/base/rare.h"
 #include "tests/simulation/disk_comparison.h"
 #include "tests/simulation/faults/plan.h"
 #include "tests/simulation/subvolume_counts.h"
@@ -13,6 +14,12 @@ namespace {
 /// Once the faults have stopped, each step of the recovery has this long. A promotion comes after
 /// 30 s, and fsck may then wait 120 s for a brick that was replaced under it.
 constexpr Duration kRecoveryLimit = 200s;
+
+uint64_t count_rot_alarms() {
+  const RareBranch* branch = RareBranch::first();
+  while (branch->name != "a scrub finds rot") branch = branch->next;
+  return branch->count;
+}
 
 class Scenario : Immovable {
  public:
@@ -30,10 +37,14 @@ class Scenario : Immovable {
   Report run() {
     const TimePoint start = world_.time.now();
     main_.spawn(play());
+    uint64_t alarms = count_rot_alarms();
     while (!main_.empty() && !world_.history.violation()) {
       world_.time.pass(250ms);
       for (const std::string& rule : world_.fabric.violations())
         broken("a rule of verbs is broken: " + rule);
+      if (std::exchange(alarms, count_rot_alarms()) != count_rot_alarms() &&
+          world_.excuses.rotting == 0)
+        broken("a scrub raises a false alarm");
     }
     report_.violation = world_.history.violation();
     report_.digest = world_.history.digest();

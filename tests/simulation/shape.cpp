@@ -6,7 +6,8 @@ namespace rdmafs::simulation {
 Shape::Shape(uint64_t seed, sim::Dice& dice)
     : copy_threads(seed % 4 == 3 ? 2 : 0),
       has_subvolume(seed % 3 == 0),
-      is_reshaped(seed >= kFirstReshapingSeed) {
+      has_upkeep(seed >= kFirstUpkeepSeed),
+      is_reshaped(has_upkeep ? seed % 5 == 0 : seed >= kFirstReshapingSeed) {
   groups = dice.one_of({1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 4});
   if (!has_subvolume && seed % 2 == 0) home = groups - 1;
   has_issued_key = home != 0 && seed % 4 == 0;
@@ -19,6 +20,11 @@ Shape::Shape(uint64_t seed, sim::Dice& dice)
   options += dice.one_of({"", "", ",attribute-timeout=0"});
   if (seed % 7 == 5) options += ",encryption=on";
   if (dice.one_in(10)) options += ",delegations=off";
+  if (has_upkeep) {
+    keeps_trash_long = dice.one_in(2);
+    options += fmt::format(",scrub-interval={},scrub-rate=1GiB,trash-time={}", dice.one_of({3, 10}),
+                           keeps_trash_long ? "1d" : "3s");
+  }
   max_delegated = dice.one_of({8, 10'000, 10'000, 10'000});
   if (!dice.one_in(6)) {
     options += ",transport=tcp";

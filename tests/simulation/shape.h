@@ -16,6 +16,8 @@ struct Shape {
 
   /// From this seed on, the administrator keeps changing the volume's shape.
   static constexpr uint64_t kFirstReshapingSeed = 1'000'000;
+  /// From this one on, the bricks keep scrubbing and have a trash, and every fifth is reshaped.
+  static constexpr uint64_t kFirstUpkeepSeed = 2'000'000;
 
   /// These two are as at the start.
   size_t groups = 1;
@@ -40,6 +42,9 @@ struct Shape {
   bool is_calm = false;
   /// A copy may be put back although it is the only one in sync.
   bool is_reckless = false;
+  bool has_upkeep = false;
+  /// Nothing expires during the run.
+  bool keeps_trash_long = false;
   bool is_reshaped = false;
 };
 

@@ -126,6 +126,12 @@ void Mount::unmount() {
   if (process_) expect_clean_exit();
 }
 
+void Mount::restart() {
+  sh("rdmafs restart " + name_);
+  expect_clean_exit();
+  process_.emplace(std::stoi(status(".pid")));
+}
+
 std::string Mount::status(const std::string& filter) const {
   return sh(fmt::format("rdmafs status {} --json | jq -r '{}'", name_, filter));
 }

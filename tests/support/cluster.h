@@ -91,6 +91,8 @@ class Mount : public Daemon {
   ~Mount() { unmount(); }
 
   void unmount();
+  /// `rdmafs restart`, which must succeed.
+  void restart();
 
   /// What a jq filter makes of `rdmafs status --json`.
   [[nodiscard]] std::string status(const std::string& filter) const;

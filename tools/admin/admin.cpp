@@ -9,7 +9,6 @@ using fs::Describe;
 using fs::Role;
 
 constexpr Duration kAnswerLimit = 3s;
-constexpr Duration kErrandLimit = 20s;
 /// Time for a failover.
 constexpr Duration kPrimaryLimit = 8s;
 constexpr Duration kRestartLimit = 30s;
@@ -151,7 +150,8 @@ Admin::Admin(Console& console, const Key& key, fs::Options options)
       network_{.tcp = console.tcp(), .keys = key, .requires_encryption = options.encryption},
       options_(std::move(options)) {}
 
-Task<Result<Packed>> Admin::call_once(fs::Member brick, PackedRequest request, fs::Term term) {
+Task<Result<Packed>> Admin::call_once(fs::Member brick, PackedRequest request, fs::Term term,
+                                      Duration limit) {
   fs::BrickConnection connection(loop_, network_, brick, {loop_.token()});
   const auto opened = co_await connection.open();
   if (!opened) co_return propagate(opened);
@@ -160,7 +160,7 @@ Task<Result<Packed>> Admin::call_once(fs::Member brick, PackedRequest request, f
   auto calling = connection.call(std::move(request));
   Scope watching(loop_);
   if (term != 0) watching.spawn(abandon_if_down(loop_, connection));
-  const auto outcome = co_await within(loop_, kErrandLimit, std::move(calling));
+  const auto outcome = co_await within(loop_, limit, std::move(calling));
   watching.cancel();
   co_await connection.close();
   if (!outcome) co_return no_answer(brick);

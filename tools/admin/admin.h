@@ -44,6 +44,9 @@ struct Survey {
 /// Sends an administrator's requests to bricks. Calls block, and go over TCP.
 class Admin : Immovable {
  public:
+  /// How long a brick may take over one request.
+  static constexpr Duration kErrandLimit = 20s;
+
   /// On the terminal.
   static Result<std::unique_ptr<Admin>> open(const std::vector<fs::Setting>& settings);
   Admin(Console& console, const Key& key, fs::Options options);
@@ -74,6 +77,13 @@ class Admin : Immovable {
   Result<> retry(Duration limit, const std::function<Result<>()>& step);
   Result<> offer(const fs::Member& brick, const fs::Definition& definition);
 
+  /// For calls that are to run side by side.
+  template <class Rpc>
+  Task<Result<typename Rpc::Reply>> start(const fs::Member& brick,
+                                          const typename Rpc::Request& request, Duration limit) {
+    return fs::decode_reply<typename Rpc::Reply>(
+        call_once(brick, fs::pack_listed<Rpc>(request), 0, limit));
+  }
   template <class Rpc>
   Result<typename Rpc::Reply> ask(const fs::Member& brick, const typename Rpc::Request& request,
                                   fs::Term term = 0) {
@@ -82,7 +92,8 @@ class Admin : Immovable {
   }
 
  private:
-  Task<Result<Packed>> call_once(fs::Member brick, PackedRequest request, fs::Term term);
+  Task<Result<Packed>> call_once(fs::Member brick, PackedRequest request, fs::Term term,
+                                 Duration limit = kErrandLimit);
   Task<Result<fs::Describe::Report>> ask_to_describe(fs::Member brick);
   Result<Survey> spread(Survey seen);
   Result<Survey::Brick> find_entry(const fs::VolumeAddress& volume);

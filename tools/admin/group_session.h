@@ -39,9 +39,9 @@ class GroupSession : Immovable {
   Result<typename Rpc::Reply> call(fs::GroupIndex group, typename Rpc::Request request) {
     return console().run(start<Rpc>(group, std::move(request)));
   }
+  [[nodiscard]] Duration age() const { return admin_.loop().now() - begun_; }
 
  protected:
-  [[nodiscard]] Duration age() const { return admin_.loop().now() - begun_; }
   [[nodiscard]] const fs::VolumeAddress& address() const { return address_; }
   [[nodiscard]] fs::Level level() const { return volume_.definition().level; }
 

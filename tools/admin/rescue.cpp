@@ -11,11 +11,13 @@
 #include "fs/store/format/subvolume_labels.h"
 #include "fs/store/ids/id_labels.h"
 #include "fs/store/ids/id_names.h"
+#include "fs/store/scrub/digests.h"
 #include "fs/system/linux_host.h"
 #include "tools/admin/rescue_sources.h"
 #include "tools/common/amount.h"
 #include "tools/common/cli.h"
 #include "tools/common/commands.h"
+#include "tools/common/mounts.h"
 #include "tools/common/progress.h"
 
 namespace rdmafs::tools {
@@ -64,12 +66,30 @@ Result<> copy_attributes(const LocalFile& from, const fs::Attributes& attributes
   return done ? applied : done;
 }
 
+/// The path may have any length.
+Result<LocalFile> find_path(const LocalFile& top, const std::string& path) {
+  auto file = top.find(".");
+  for (const auto& step : std::filesystem::path(path)) {
+    if (file) file = file->find(step);
+  }
+  return file;
+}
+
+Result<> check_not_rotten(const fs::BrickDirectory& brick, fs::FileId file) {
+  const auto digest = fs::Digests::find(brick, file).value_or(std::nullopt);
+  if (!digest || digest->health != fs::Health::kRotten) return {};
+  return fail(EIO, "a scrub has found this copy damaged");
+}
+
 class Rescue : Immovable {
  public:
   Rescue(const Sources& sources, const LocalFile& target) : sources_(sources), target_(target) {}
 
   /// Returns whether every file came out whole.
   bool run();
+  /// Likewise, for one file or directory, which gets its path in the target. It fails if there is
+  /// none such.
+  Result<bool> run(const std::vector<std::string>& names);
 
  private:
   /// A directory that is being copied.
@@ -85,7 +105,9 @@ class Rescue : Immovable {
     std::string path;
   };
 
-  Result<> copy_tree(fs::GroupIndex home, const std::string& top, std::string path);
+  Result<LocalFile> enter_home(fs::GroupIndex home, const std::string& top);
+  Result<> copy_tree(Result<LocalFile> source, std::string path);
+  bool finish();
   /// Returns whether the directory is a junction, and if so notes it.
   bool note_junction(const LocalFile& parent, const std::string& name, const std::string& path);
   void name_lone_roots();
@@ -100,6 +122,9 @@ class Rescue : Immovable {
                      const std::function<uint64_t(uint64_t)>& place);
   void show_progress();
   void complain_of(const std::string& path, const std::string& why);
+  void check(const std::string& path, const Result<>& done) {
+    if (!done) complain_of(path, done.error().text());
+  }
 
   const Sources& sources_;
   const LocalFile& target_;
@@ -117,13 +142,46 @@ class Rescue : Immovable {
 };
 
 bool Rescue::run() {
-  const auto check = [this](const std::string& path, const Result<>& done) {
-    if (!done) complain_of(path, done.error().text());
-  };
-  check(".", copy_tree(0, ".", "."));
+  check(".", copy_tree(enter_home(0, "."), "."));
   name_lone_roots();
+  return finish();
+}
+
+Result<bool> Rescue::run(const std::vector<std::string>& names) {
+  // The directories on the way, with their paths. The last is the file's.
+  std::vector<std::pair<LocalFile, std::string>> way;
+  auto from = enter_home(0, ".");
+  std::string path = ".";
+  for (const std::string& name : names) {
+    if (!from) break;
+    const LocalFile& parent = way.emplace_back(std::move(*from), path).first;
+    from = path == "." && name == fs::kPrivateName ? fail(ENOENT) : parent.find(name);
+    path += "/" + name;
+    if (!from || !note_junction(parent, name, path)) continue;
+    const fs::FileId root = std::exchange(junctions_, {}).back().root;
+    from = enter_home(fs::home_of(root), fs::name_at_home(root).text);
+  }
+  const auto status = from ? from->status() : propagate(from);
+  if (!status) return propagate(status, "cannot find " + printable(path.substr(1)));
+
+  for (size_t n = 0; n < names.size(); ++n) {
+    const auto to = find_path(target_, way[n].second);
+    const auto copied = to ? copy_entry(way[n].first, *to, path, names[n]) : propagate(to);
+    check(way[n].second + "/" + names[n], copied);
+  }
+  ++files_;
+  if (S_ISDIR(status->st_mode)) check(path, copy_tree(std::move(from), path));
+  for (const auto& [directory, above] : way) {
+    const auto attributes = directory.attributes();
+    const auto copy = attributes ? find_path(target_, above) : propagate(attributes);
+    check(above, copy ? copy_attributes(directory, *attributes, *copy) : propagate(copy));
+  }
+  return finish();
+}
+
+bool Rescue::finish() {
   for (const auto& [root, path] : junctions_)
-    check(path, copy_tree(fs::home_of(root), fs::name_at_home(root).text, path));
+    check(path, copy_tree(enter_home(fs::home_of(root), fs::name_at_home(root).text), path));
   check(".", target_.sync(fs::SyncScope::kFilesystem));
   progress_.clear();
   fmt::print("Rescued {} with {} of data; {} not whole.\n", counted(files_, "file"),
@@ -162,24 +220,19 @@ Result<> step_both(LocalFile& from, LocalFile& to, const std::string& name) {
   return {};
 }
 
-/// The path may have any length.
-Result<LocalFile> find_path(const LocalFile& top, const std::string& path) {
-  auto file = top.find(".");
-  for (const auto& step : std::filesystem::path(path)) {
-    if (file) file = file->find(step);
-  }
-  return file;
-}
-
-// Users decide how deep the tree is, so only the directory in hand is kept open.
-Result<> Rescue::copy_tree(fs::GroupIndex home, const std::string& top, std::string path) {
+Result<LocalFile> Rescue::enter_home(fs::GroupIndex home, const std::string& top) {
   if (!sources_.contains(home))
     return fail(ENOENT, "its names are in group {}, of which no brick was named", home);
   home_ = sources_.at(home).get();
   labels_.emplace(*home_);
   auto source = home_->top().find(top);
   if (!source) return propagate(source, fmt::format("cannot find it in group {}", home));
-  auto copy = find_path(target_, path);
+  return source;
+}
+
+// Users decide how deep the tree is, so only the directory in hand is kept open.
+Result<> Rescue::copy_tree(Result<LocalFile> source, std::string path) {
+  auto copy = source ? find_path(target_, path) : propagate(source);
   if (!copy) return propagate(copy);
   LocalFile from = std::move(*source);
   LocalFile to = std::move(*copy);
@@ -298,6 +351,7 @@ Result<> Rescue::copy_regular(const LocalFile& from, const LocalFile& to, uint64
   if (layout && !*layout && home_->is_striped()) usable = fs::check_never_striped(from);
   const bool is_whole = usable && !*layout;
   Result<> done = to.apply({.size = size});
+  if (usable) usable = check_not_rotten(*home_, labels_->read(from).value_or(fs::FileId()));
   if (done)
     done = copy_data(from, is_whole ? size : std::min(size, fs::kStripeUnit), to,
                      [](uint64_t offset) { return offset; });
@@ -325,6 +379,7 @@ Result<> Rescue::copy_object(const fs::Layout& layout, size_t index, const Local
     done = copy_data(*object, layout.object_offset(index, end), to,
                      [&](uint64_t offset) { return layout.file_offset(index, offset); });
   }
+  if (done) done = check_not_rotten(*sources_.at(group), layout.id_of(index));
   // Nothing here tells whether the group lost power, so only what was synced is owed.
   if (done && !layout.cut_at &&
       !fs::check_reaches(*object, *label, layout.expected(index).history.synced)) {
@@ -358,12 +413,14 @@ Result<> Rescue::copy_data(const LocalFile& from, uint64_t end, const LocalFile&
 int rescue_command(Words words) {
   Words bricks;
   std::string path;
+  std::string wanted;
   Arguments arguments(
       "rdmafs rescue",
       "Copies a volume's files, whole, out of the directories of its stopped bricks, which it does "
       "not change. A file that has lost data is saved as NAME.partial.");
   arguments.allow("BRICK_DIR", bricks, "One brick of each group, in any order");
   arguments.require("--to", path, "A new or empty directory");
+  arguments.allow("--path", wanted, "Only this file or directory, from the volume's top");
   if (const auto status = arguments.parse(std::move(words))) return *status;
   if (bricks.empty())
     return complain({EINVAL, "no brick was named; see `rdmafs rescue --help`"}, kWrongUsage);
@@ -373,7 +430,11 @@ int rescue_command(Words words) {
   const auto target = sources ? open_target(path, bricks) : propagate(sources);
   if (!target) return complain(target.error());
   for (const auto& [group, brick] : *sources) announce(group, *brick);
-  return Rescue(*sources, *target).run() ? kSuccess : kFailure;
+  Rescue rescue(*sources, *target);
+  const std::vector<std::string> names = names_in(wanted);
+  const Result<bool> is_whole = names.empty() ? rescue.run() : rescue.run(names);
+  if (!is_whole) return complain(is_whole.error());
+  return *is_whole ? kSuccess : kFailure;
 }
 
 }  // namespace rdmafs::tools

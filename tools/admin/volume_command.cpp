@@ -179,6 +179,9 @@ constexpr std::array kVolumeCommands{
     Command{"rebalance", "Spread large files over all groups", rebalance_command},
     Command{"cancel", "Call off one of those four", cancel_command},
     Command{"heal", "Show what is left to heal", heal_command},
+    Command{"scrub", "Check all data for rot now, and mend it", scrub_command},
+    Command{"freeze", "Hold changes, for snapshots of the disks", freeze_command},
+    Command{"thaw", "Let them go on", thaw_command},
     Command{"promote", "Serve a copy that is out of date", promote_command},
     Command{"upgrade", "Turn on what this release adds, for good", upgrade_command},
 };

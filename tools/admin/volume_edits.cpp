@@ -136,6 +136,8 @@ Result<> set_option(Admin& admin, const fs::VolumeAddress& volume, const std::st
                       [&](const fs::Setting& setting) { return setting.name == name; });
         if (value) definition.settings.push_back({name, *value});
         std::ranges::sort(definition.settings, {}, &fs::Setting::name);
+        if (value && (name == "trash-time" || name.starts_with("scrub-")))
+          return check_has_level_2(definition, name);
         if (was_encrypted || !is_encrypted(definition)) return Result<>();
         const auto able = check_has_level_2(definition, "encryption");
         return able && !force ? check_no_release_1(admin, volume, "encryption") : able;

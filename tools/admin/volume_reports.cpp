@@ -4,6 +4,7 @@
 
 #include "tools/admin/reshape/reshaping.h"
 #include "tools/common/amount.h"
+#include "tools/common/date.h"
 #include "tools/common/json.h"
 #include "tools/common/table.h"
 
@@ -113,6 +114,54 @@ Json describe_reshaping(const Survey& survey) {
           {"trouble", report->trouble.empty() ? Json() : Json(report->trouble)}};
 }
 
+const fs::ScrubStatus* scrub_of(const Brick& brick) {
+  return brick.report && brick.report->scrub ? &*brick.report->scrub : nullptr;
+}
+
+bool has_damage(const Brick& brick) {
+  return scrub_of(brick) != nullptr && scrub_of(brick)->damaged_count != 0;
+}
+
+std::string scrub_notes(const Brick& brick) {
+  constexpr size_t kMostShown = 20;
+  const fs::ScrubStatus* scrub = scrub_of(brick);
+  if (scrub == nullptr) return "";
+  std::string notes;
+  if (scrub->is_running)
+    notes +=
+        fmt::format("{}: scrubbing, {} so far\n", brick.name(), counted(scrub->checked, "file"));
+  const size_t shown = std::min(scrub->damaged.size(), kMostShown);
+  for (const std::string& path : std::span(scrub->damaged).first(shown)) {
+    notes += fmt::format("{}: {} is damaged; unless a mirror mends it, restore it from a backup\n",
+                         brick.name(), printable(path));
+  }
+  if (shown < scrub->damaged_count)
+    notes += fmt::format("{}: {} more are damaged; --json has more of them\n", brick.name(),
+                         scrub->damaged_count - shown);
+  return notes;
+}
+
+/// The least that any brick has left.
+std::optional<uint32_t> frozen_seconds(const Survey& survey) {
+  std::optional<uint32_t> least;
+  for (const Brick& brick : survey.bricks) {
+    if (brick.report && brick.report->frozen_seconds)
+      least = std::min(least.value_or(UINT32_MAX), *brick.report->frozen_seconds);
+  }
+  return least;
+}
+
+fs::TrashTotals trash_totals(const Survey& survey) {
+  fs::TrashTotals all;
+  for (const fs::GroupIndex group : survey.definition.groups_in_use()) {
+    const Brick* primary = survey.primary(group);
+    if (primary == nullptr) continue;
+    all.names += primary->report->trash.names;
+    all.bytes += primary->report->trash.bytes;
+  }
+  return all;
+}
+
 Json describe_brick(const Survey& survey, const Brick& brick) {
   const std::string trouble = trouble_of(brick);
   Json json{{"address", brick.name()},
@@ -129,7 +178,16 @@ Json describe_brick(const Survey& survey, const Brick& brick) {
             {"free_inodes", nullptr},
             {"room", nullptr},
             {"change", change_of(survey, brick).empty() ? Json() : Json(change_of(survey, brick))},
-            {"heal", nullptr}};
+            {"heal", nullptr},
+            {"scrub", nullptr}};
+  if (const fs::ScrubStatus* scrub = scrub_of(brick)) {
+    json["scrub"] = {{"running", scrub->is_running},
+                     {"checked", scrub->checked},
+                     {"finished", scrub->finished == 0 ? Json() : Json(date_text(scrub->finished))},
+                     {"repaired", scrub->repaired},
+                     {"damaged", scrub->damaged},
+                     {"damaged_files", scrub->damaged_count}};
+  }
   if (brick.report && brick.report->space) {
     json["total_bytes"] = brick.report->space->total_bytes;
     json["available_bytes"] = brick.report->space->available_bytes;
@@ -148,12 +206,18 @@ Json describe_brick(const Survey& survey, const Brick& brick) {
 void print_status_json(const Survey& survey) {
   Json bricks = Json::array();
   for (const Brick& brick : survey.bricks) bricks.push_back(describe_brick(survey, brick));
-  const bool healthy =
-      survey.is_healthy() && std::ranges::count(survey.bricks, Room::kFull, room_of) == 0;
+  const bool healthy = survey.is_healthy() &&
+                       std::ranges::count(survey.bricks, Room::kFull, room_of) == 0 &&
+                       std::ranges::none_of(survey.bricks, has_damage);
+  const auto frozen = frozen_seconds(survey);
+  const fs::TrashTotals trash = trash_totals(survey);
   print_json({{"volume", survey.definition.name},
               {"healthy", healthy},
               {"bricks", bricks},
-              {"reshaping", describe_reshaping(survey)}});
+              {"reshaping", describe_reshaping(survey)},
+              {"frozen", frozen.has_value()},
+              {"frozen_seconds_left", frozen ? Json(*frozen) : Json()},
+              {"trash", {{"names", trash.names}, {"bytes", trash.bytes}}}});
 }
 
 }  // namespace
@@ -215,7 +279,14 @@ void print_status(const Survey& survey, bool as_json) {
       notes += fmt::format("{}: it is {}\n", brick.name(), change);
     if (room_of(brick) != Room::kEnough)
       notes += fmt::format("{}: {}\n", brick.name(), room_text(brick));
+    notes += scrub_notes(brick);
   }
+  if (const auto frozen = frozen_seconds(survey))
+    notes += fmt::format("{}: frozen for {} s more; `rdmafs volume thaw` ends that\n",
+                         survey.definition.name, *frozen);
+  if (const fs::TrashTotals trash = trash_totals(survey); trash.names != 0)
+    notes += fmt::format("{}: the trash has {} and {}\n", survey.definition.name,
+                         counted(trash.names, "name"), amount_text(trash.bytes));
   if (const auto reshaping = report_reshaping(survey))
     notes += fmt::format("{}: {}\n", survey.definition.name, reshaping->text());
   const auto can_rise = [&](const Brick& brick) {

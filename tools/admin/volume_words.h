@@ -22,4 +22,9 @@ int replace_brick_command(Words words);
 int rebalance_command(Words words);
 int cancel_command(Words words);
 
+// In upkeep/.
+int scrub_command(Words words);
+int freeze_command(Words words);
+int thaw_command(Words words);
+
 }  // namespace rdmafs::tools

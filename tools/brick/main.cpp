@@ -66,6 +66,23 @@ void add_subvolumes(MetricsPage& page, const std::vector<fs::Subvolume>& subvolu
         &fs::Usage::files);
 }
 
+void add_scrub(MetricsPage& page, const fs::ScrubStatus& scrub) {
+  const auto gauge = [&](std::string_view name, std::string_view help, auto value) {
+    page.family(name, help);
+    page.sample(static_cast<double>(value));
+  };
+  gauge("scrub_running", "1 while this brick checks its data.", scrub.is_running);
+  gauge("scrub_checked_files", "Files and objects that the latest pass has checked.",
+        scrub.checked);
+  gauge("scrub_repaired_files", "Those that it has mended.", scrub.repaired_count);
+  gauge("scrub_finished_timestamp_seconds", "When a pass was last completed, or 0.",
+        scrub.finished);
+  gauge("damaged_files", "Files and objects that are damaged on this brick.", scrub.damaged_count);
+  page.family("damaged_file", "1 for each of those, by its path.");
+  for (const std::string& path : std::set(scrub.damaged.begin(), scrub.damaged.end()))
+    page.sample(1, {{"path", path}});
+}
+
 std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
                           const rdma::Counters& counters) {
   const auto definition = brick.directory().definition();
@@ -94,7 +111,11 @@ std::string brick_metrics(const fs::Brick& brick, const Stats& stats,
     gauge("disk_inodes", "Its inodes, or 0 if it makes them as needed.", space->total_files);
     gauge("disk_free_inodes", "Those that are not in use.", space->free_files);
   }
+  gauge("frozen", "1 while `rdmafs volume freeze` holds changes.", brick.is_frozen() ? 1 : 0);
+  if (const auto scrub = brick.scrub_status()) add_scrub(page, *scrub);
   if (member_status.role != fs::Role::kPrimary) return page.take();
+  gauge("trash_names", "The names in this home's trash.", brick.trash_totals().names);
+  gauge("trash_bytes", "The sizes of their files.", brick.trash_totals().bytes);
   uint64_t left = 0;
   for (const fs::HealProgress& heal : member_status.healing)
     left += heal.running ? heal.items_left : 0;

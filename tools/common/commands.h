@@ -46,10 +46,12 @@ int doctor_command(Words words);
 int evict_command(Words words);
 int fsck_command(Words words);
 int rescue_command(Words words);
+int restart_command(Words words);
 int status_command(Words words);
 int subvolume_command(Words words);
 int key_command(Words words);
 int top_command(Words words);
+int trash_command(Words words);
 int volume_command(Words words);
 
 }  // namespace rdmafs::tools

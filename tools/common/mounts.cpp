@@ -72,20 +72,25 @@ std::vector<MountEntry> list_mounts() {
 }
 
 // A mount whose process has been stopped would keep us for ever, so another thread asks.
-Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute) {
+Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute,
+                              Duration limit) {
   std::packaged_task question(
       [mountpoint, attribute] { return read_attribute(mountpoint, attribute); });
   auto answer = question.get_future();
   std::thread(std::move(question)).detach();
-  if (answer.wait_for(5s) == std::future_status::ready) return answer.get();
+  if (answer.wait_for(limit) == std::future_status::ready) return answer.get();
   return fail(ETIMEDOUT, "the process behind {} does not answer; see whether it is stopped",
               mountpoint);
 }
 
-Result<Json> mount_status(const std::string& path) {
+std::string mountpoint_of(const std::string& path) {
   std::error_code ignored;
   const auto place = match_mount(std::filesystem::absolute(path, ignored));
-  const std::string point = place ? place->mount.point : path;
+  return place ? place->mount.point : path;
+}
+
+Result<Json> mount_status(const std::string& path) {
+  const std::string point = mountpoint_of(path);
   const auto text = ask_mount(point, fs::kStatusXattr);
   if (!text) return propagate(text);
   Json json = Json::parse(*text, nullptr, false);
@@ -118,6 +123,14 @@ Result<fs::VolumeAddress> find_volume(const std::string& text, Wanted wanted) {
   volume->brick = bricks.front();
   volume->other_bricks.assign(bricks.begin() + 1, bricks.end());
   return volume;
+}
+
+std::vector<std::string> names_in(const std::string& path) {
+  std::vector<std::string> names;
+  for (const auto& name : std::filesystem::path("/" + path).lexically_normal().relative_path()) {
+    if (!name.empty()) names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace rdmafs::tools

@@ -18,10 +18,13 @@ struct MountEntry {
 
 std::vector<MountEntry> list_mounts();
 
+/// Of the mount that holds this path, or else the path itself.
+std::string mountpoint_of(const std::string& path);
 /// Asks the mount that holds this path.
 Result<Json> mount_status(const std::string& path);
 /// Reads one of the extended attributes with which a mount describes itself.
-Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute);
+Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute,
+                              Duration limit = 5s);
 
 /// What a command wants of its VOLUME.
 enum class Wanted : uint8_t { kWholeVolume, kDirectory };
@@ -29,5 +32,8 @@ enum class Wanted : uint8_t { kWholeVolume, kDirectory };
 /// Takes an address, or else a path in a mount. A path gives every brick that the mount knows now,
 /// and if it is wanted, the directory in the volume that the path stands for.
 Result<fs::VolumeAddress> find_volume(const std::string& text, Wanted wanted);
+
+/// The steps of a path from a volume's top, which may be typed with or without a leading slash.
+std::vector<std::string> names_in(const std::string& path);
 
 }  // namespace rdmafs::tools

@@ -16,7 +16,7 @@ _rdmafs() {
   elif [[ $current == -* ]]; then
     choices=$(grep -oE '^  -[a-z,-]+' <<<"$help" | tr , ' ')
   elif ((${#commands[@]} == COMP_CWORD)); then
-    choices=$(sed -nE 's/^  rdmafs (volume |subvolume |key )?([a-z-]+)  .*/\2/p' <<<"$help")
+    choices=$(sed -nE 's/^  rdmafs (volume |subvolume |key |trash )?([a-z-]+)  .*/\2/p' <<<"$help")
   fi
   mapfile -t COMPREPLY < <(compgen -W "${choices:-}" -- "$current")
 }

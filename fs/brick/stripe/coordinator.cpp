@@ -1,5 +1,6 @@
 #include "fs/brick/stripe/coordinator.h"
 
+#include "fs/brick/trash.h"
 #include "fs/cluster/subvolume_list.h"
 
 namespace rdmafs::fs {
@@ -31,6 +32,24 @@ void Coordinator::close() {
   move_.close();
   stripes_.close();
   groups_.close();
+}
+
+Task<bool> Coordinator::is_other_brick_short(bool in_any_group) {
+  const Definition& definition = volume_.definition();
+  std::vector<std::shared_ptr<BrickConnection>> bricks;
+  std::vector<Task<std::optional<Result<Describe::Reply>>>> questions;
+  for (const Member& member :
+       in_any_group ? definition.bricks() : definition.groups[groups_.own()].members) {
+    const auto& brick = bricks.emplace_back(volume_.brick(member.id));
+    if (member.id != store_.local().directory->id() && brick->is_up())
+      questions.push_back(within(store_.loop(), 1s, brick->call<Describe>({true})));
+  }
+  const auto answers = co_await all_of(store_.loop(), std::move(questions));
+  co_return std::ranges::any_of(answers, [](const auto& answer) {
+    if (!answer || !*answer) return false;
+    const auto report = decode<Describe::Report>((*answer)->payload.view());
+    return report && report->space && is_short_of_room(*report->space);
+  });
 }
 
 // Whatever fails here is tried again, and the bricks' logs say why it does.

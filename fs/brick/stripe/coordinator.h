@@ -29,6 +29,9 @@ class Coordinator : Immovable {
   /// Lets the other bricks drop their sessions at once.
   Task<> say_goodbye() { return volume_.close(); }
 
+  /// Asks this brick's mirrors or, with `in_any_group`, all other bricks. See is_short_of_room().
+  Task<bool> is_other_brick_short(bool in_any_group);
+
   DataGroups& groups() { return groups_; }
   Stripes& stripes() { return stripes_; }
   DataMove& move() { return move_; }

@@ -119,6 +119,7 @@ struct Scanner {
     auto blocks = digest_blocks(*file->local, item.begin, end);
     if (!blocks) return propagate(blocks);
     state.blocks = std::move(*blocks);
+    state.is_rotten = store.digests.is_rotten(item.file);
     bytes_read += end - std::min(*first, end);
     return state;
   }
@@ -131,7 +132,7 @@ struct Scanner {
 
 Result<DirtyItems> list_nameless(Store& store, const DirtyItem& listing) {
   const ListNameless::Cursor from{static_cast<uint32_t>(listing.end), listing.begin};
-  const auto reply = store.handle(ListNameless::Request{from});
+  const auto reply = store.handle(ListNameless::Request{.from = from, .with_trash_logs = true});
   if (!reply) return propagate(reply);
   DirtyItems items;
   const auto ids = decode<std::vector<FileId>>(reply->payload.view());
@@ -181,6 +182,7 @@ Result<Fingerprint::Print> print_of(Store& store, const Fingerprint::Part& part)
     if (!names) return propagate(names);
     state.attributes->size = *names;
   } else if ((*file)->is_regular()) {
+    if (store.digests.is_rotten(file->id)) return fail(EIO);
     if (auto usable = check_layout(store, *file); !usable) return propagate(usable);
     const uint64_t end = std::min(part.offset, all.size) + kWindowBytes;
     auto blocks = digest_blocks(*file->local, part.offset, end);
@@ -273,20 +275,9 @@ Result<std::vector<ItemState::Block>> digest_blocks(const LocalFile& file, uint6
 }
 
 Result<std::vector<Xattr>> read_xattrs(const LocalFile& file) {
-  auto names = file.xattr_names();
-  if (!names) return propagate(names);
-  // Each host labels its files by its own policy.
-  std::erase(*names, "security.selinux");
-  if (file.is_regular()) names->insert(names->end(), {kLayoutXattr, kGenerationXattr, kMoveXattr});
-  if (file.is_directory()) names->emplace_back(kDeclarationXattr);
-
-  std::vector<Xattr> xattrs;
-  for (std::string& name : *names) {
-    auto value = file.get_xattr(name);
-    if (!value && value.code() != ENODATA) return propagate(value);
-    if (value) xattrs.push_back({std::move(name), std::move(*value)});
-  }
-  return xattrs;
+  if (file.is_directory()) return file.portable_xattrs({kDeclarationXattr});
+  if (!file.is_regular()) return file.portable_xattrs();
+  return file.portable_xattrs({kLayoutXattr, kGenerationXattr, kMoveXattr});
 }
 
 bool has_layout(const std::vector<Xattr>& xattrs) {

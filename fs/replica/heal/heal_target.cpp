@@ -54,6 +54,13 @@ Result<> mend_xattrs(const LocalFile& file, const std::vector<Xattr>& wanted) {
   return {};
 }
 
+/// Whether a scrub has vouched for this copy of the file, and it has missed no write since.
+bool has_sound_copy(Store& store, const File& file, const Attributes& on_source) {
+  const auto digest = store.digests.find(file.id).value_or(std::nullopt);
+  return digest && digest->health == Health::kSound &&
+         digest->has_size_and_mtime_of(Digest::of(on_source));
+}
+
 }  // namespace
 
 // By the time that the holding area is needed, the disk may have no room to make it.
@@ -327,16 +334,26 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
 
 Result<> HealTarget::mend_bytes(const File& file, const ItemState& state) {
   const uint64_t size = state.attributes->size;
+  if (state.is_rotten && has_sound_copy(store_, file, *state.attributes)) return {};
+  // A file that needs no change keeps its digest.
+  std::optional<Digests::Write> writing;
+  const auto begin_writing = [&] {
+    return writing ? Result<>() : writing.emplace(store_.digests, file.id).begin();
+  };
   if (file->size() != size) {
-    if (auto resized = file->apply({.size = size}); !resized) return resized;
+    Result<> resized = begin_writing();
+    if (resized) resized = file->apply({.size = size});
+    if (!resized) return resized;
   }
   const auto ours =
       digest_blocks(*file.local, state.item.begin, std::min(state.item.end, size), true);
   if (!ours) return propagate(ours);
   for (const ItemState::Block& block : *ours) {
     if (std::ranges::count(state.blocks, block.offset, &ItemState::Block::offset) != 0) continue;
-    auto punched = file->allocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, block.offset,
-                                  ItemState::kBlockBytes);
+    Result<> punched = begin_writing();
+    if (punched)
+      punched = file->allocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, block.offset,
+                               ItemState::kBlockBytes);
     if (!punched) return punched;
   }
   const size_t extents_before = needs_.extents.size();
@@ -345,10 +362,10 @@ Result<> HealTarget::mend_bytes(const File& file, const ItemState& state) {
     const auto bytes = static_cast<uint32_t>(std::min(ItemState::kBlockBytes, size - block.offset));
     needs_.extents.push_back({file.id, block.offset, bytes});
   }
+  if (needs_.extents.size() == extents_before) return {};
   // Writing them will move the times, and clear the capabilities.
-  if (needs_.extents.size() > extents_before)
-    needs_.items.push_back(DirtyItem::attributes_of(file.id));
-  return {};
+  needs_.items.push_back(DirtyItem::attributes_of(file.id));
+  return state.is_rotten ? store_.digests.mark_rotten(file.id) : Result<>();
 }
 
 Result<> HealTarget::write_extents(const WriteExtents::Request& request) {
@@ -356,8 +373,9 @@ Result<> HealTarget::write_extents(const WriteExtents::Request& request) {
   for (const Reconcile::Extent& extent : request.extents) {
     if (extent.size > rest.size()) return malformed();
     const auto file = store_.files.open(extent.file);
-    auto written =
-        file ? (*file)->write(extent.offset, rest.substr(0, extent.size)) : propagate(file);
+    Digests::Write writing(store_.digests, extent.file);
+    Result<> written = file ? writing.begin() : propagate(file);
+    if (written) written = (*file)->write(extent.offset, rest.substr(0, extent.size));
     if (!written && written.code() != ESTALE) return written;
     rest.remove_prefix(extent.size);
   }

@@ -95,6 +95,8 @@ class Disk : Immovable {
   virtual Result<uint64_t> seek(Descriptor file, uint64_t offset, int whence) = 0;
   /// A hint that promises nothing.
   virtual void start_writeback(Descriptor file, uint64_t offset, uint64_t size) = 0;
+  /// Another, so that the next read comes from the device.
+  virtual void drop_cache(Descriptor file, uint64_t offset, uint64_t size) = 0;
   virtual Result<> sync(Descriptor file, SyncScope scope) = 0;
 
   // ---- Names

@@ -148,6 +148,32 @@ Result<std::vector<std::string>> LocalFile::xattr_names() const {
   return names;
 }
 
+Result<std::vector<Xattr>> LocalFile::portable_xattrs(const std::vector<std::string>& own) const {
+  auto names = xattr_names();
+  if (!names) return propagate(names);
+  // Each host labels its files by its own policy.
+  std::erase(*names, "security.selinux");
+  names->insert(names->end(), own.begin(), own.end());
+
+  std::vector<Xattr> xattrs;
+  for (std::string& name : *names) {
+    auto value = get_xattr(name);
+    if (!value && value.code() != ENODATA) return propagate(value);
+    if (value) xattrs.push_back({std::move(name), std::move(*value)});
+  }
+  return xattrs;
+}
+
+Result<> LocalFile::keeping_attributes(const std::function<Result<>()>& edit) const {
+  const auto before = attributes();
+  const auto capabilities = before ? get_xattr(kCapabilityXattr) : propagate(before);
+  if (!before || is_inconclusive(capabilities.code())) return propagate(capabilities);
+  const Result<> edited = edit();
+  Result<> restored = apply({.mtime = before->mtime});
+  if (restored && capabilities) restored = set_xattr(kCapabilityXattr, *capabilities, 0);
+  return edited ? restored : edited;
+}
+
 Result<uint8_t> LocalFile::xattr_kinds() const {
   const auto names = all_xattr_names();
   if (names.code() == E2BIG) return uint8_t{UINT8_MAX};  // Too many to list.

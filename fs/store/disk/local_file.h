@@ -93,6 +93,8 @@ class LocalFile {
   /// All but the change counter, with the local inode number in place of the id.
   Result<Attributes> attributes() const;
   Result<> apply(const AttributeChanges& changes) const;
+  /// Runs `edit`, which writes to the file, and puts back the time and the capabilities.
+  Result<> keeping_attributes(const std::function<Result<>()>& edit) const;
   /// 0 on a filesystem that has no projects.
   Result<uint32_t> project() const;
   /// Does nothing on such a filesystem.
@@ -109,6 +111,8 @@ class LocalFile {
   Result<> remove_xattr(Name name) const { return counted(disk_->remove_xattr(fd_, name)); }
   /// Leaves out the brick's own attributes.
   Result<std::vector<std::string>> xattr_names() const;
+  /// Those that every copy of the file is to have, and then those of `own` that it has.
+  Result<std::vector<Xattr>> portable_xattrs(const std::vector<std::string>& own = {}) const;
   /// The XattrKinds that the file has, and kHasLayout.
   Result<uint8_t> xattr_kinds() const;
 
@@ -134,6 +138,7 @@ class LocalFile {
   void start_writeback(uint64_t offset, uint64_t size) const {
     disk_->start_writeback(fd_, offset, size);
   }
+  void drop_cache(uint64_t offset, uint64_t size) const { disk_->drop_cache(fd_, offset, size); }
   Result<> sync(SyncScope scope = SyncScope::kFile) const { return disk_->sync(fd_, scope); }
   Result<std::string> read_link(Name name = {}) const { return disk_->read_link(fd_, name); }
   /// Gives this file one more name.

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "fs/protocol/layout.h"
+#include "fs/protocol/trash_record.h"
 
 // The names in .rdmafs of orphans and objects, which have none in the tree.
 
@@ -14,6 +14,7 @@ namespace rdmafs::fs {
 
 /// Objects are spread over this many directories.
 constexpr uint32_t kObjectShards = 256;
+constexpr const char* kTrashDirectory = "trash";
 
 inline std::string id_name(FileId id) { return fmt::format("{:016x}", number(id)); }
 
@@ -32,8 +33,12 @@ inline std::string object_name(FileId object) {
   return id_name(FileId{number(object) & ~kObjectBit});
 }
 
+inline std::string object_directory(FileId object) {
+  return is_trash_log(object) ? kTrashDirectory : shard_path(number(object));
+}
+
 inline std::string object_path(FileId object) {
-  return shard_path(number(object)) + "/" + object_name(object);
+  return object_directory(object) + "/" + object_name(object);
 }
 
 }  // namespace rdmafs::fs

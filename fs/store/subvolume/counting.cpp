@@ -143,6 +143,20 @@ Result<Subvolumes::Inside> Subvolumes::admit_link(const File& file, const File& 
   return *source == *target || (!*source && may_lack_label) ? target : fail(EXDEV);
 }
 
+// One that is in no subvolume may enter any: its own may have been removed with it, and made anew.
+Result<Subvolumes::Inside> Subvolumes::admit_restore(const File& orphan, const File& to) {
+  auto target = around_entries(to);
+  const auto source = target ? label_of(*orphan.local) : target;
+  if (!source) return propagate(source);
+  if (enforces_ && *source && *source != *target) return fail(EXDEV);
+  if (!*target) return target;
+  const auto status = orphan->status();
+  Result<> done = without_value(status);
+  if (done && enforces_) done = accounts_.check_room(**target, usage_of(*status));
+  if (done && *source != *target) done = write_subvolume_label(*orphan.local, **target);
+  return done ? target : propagate(done);
+}
+
 // The file may have gone from where a walk has yet to look to where it has looked.
 void Subvolumes::note_named(const Inside& inside, const File& file) {
   if (!are_in_use_) return;

@@ -61,6 +61,8 @@ class Subvolumes : Immovable {
   /// Each fails with EXDEV at a border, and otherwise returns where the new name is.
   Result<Inside> admit_rename(const File& from, const File& to);
   Result<Inside> admit_link(const File& file, const File& to);
+  /// Likewise for an orphan, which must also fit. Call count() for the link.
+  Result<Inside> admit_restore(const File& orphan, const File& to);
   /// Call with that, once the file has its new name.
   void note_named(const Inside& inside, const File& file);
   void note_gone(FileId file) {

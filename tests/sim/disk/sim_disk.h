@@ -48,6 +48,7 @@ class SimDisk final : public fs::Disk {
   Result<> allocate(Descriptor file, int flags, uint64_t offset, uint64_t size) override;
   Result<uint64_t> seek(Descriptor file, uint64_t offset, int whence) override;
   void start_writeback(Descriptor /*file*/, uint64_t /*offset*/, uint64_t /*size*/) override {}
+  void drop_cache(Descriptor /*file*/, uint64_t /*offset*/, uint64_t /*size*/) override {}
   Result<> sync(Descriptor file, fs::SyncScope scope) override;
 
   Result<> list(Descriptor directory, uint64_t position, const Visit& visit) override;

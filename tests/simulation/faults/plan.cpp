@@ -17,7 +17,7 @@ std::vector<size_t> draw_kinds(sim::Dice& dice, const Shape& shape) {
   while (weighted.empty()) {
     for (size_t index = 0; index < fault_kinds().size(); ++index) {
       const FaultKind& kind = fault_kinds()[index];
-      if ((kind.traits & FaultKind::kReshapes) == 0 && dice.percent(share) &&
+      if ((kind.traits & (FaultKind::kReshapes | FaultKind::kUpkeep)) == 0 && dice.percent(share) &&
           (kind.traits & lacking) == 0)
         weighted.insert(weighted.end(), kind.weight, index);
     }
@@ -37,15 +37,21 @@ uint16_t draw_trigger(sim::Dice& dice, const Shape& shape) {
                       Rejoin::kId, Describe::kId});
 }
 
+/// Each as often as its weight says.
+std::vector<size_t> kinds_with(FaultKind::Traits trait) {
+  std::vector<size_t> kinds;
+  for (size_t index = 0; index < fault_kinds().size(); ++index) {
+    if ((fault_kinds()[index].traits & trait) != 0)
+      kinds.insert(kinds.end(), fault_kinds()[index].weight, index);
+  }
+  return kinds;
+}
+
 /// Turns every third fault into a change of the volume's shape. The next one then often waits for a
 /// step of that.
 void add_reshaping(sim::Dice& dice, std::vector<PlannedFault>& faults) {
   using namespace fs;  // NOLINT(google-build-using-namespace)
-  std::vector<size_t> kinds;
-  for (size_t index = 0; index < fault_kinds().size(); ++index) {
-    if ((fault_kinds()[index].traits & FaultKind::kReshapes) != 0)
-      kinds.insert(kinds.end(), fault_kinds()[index].weight, index);
-  }
+  const std::vector<size_t> kinds = kinds_with(FaultKind::kReshapes);
   for (size_t n = 1; n + 1 < faults.size(); n += 3) {
     faults[n].kind = kinds.at(dice.below(kinds.size()));
     faults[n].trigger = 0;
@@ -76,7 +82,7 @@ const std::vector<FaultKind>& fault_kinds() {
     std::vector<FaultKind> all;
     for (const auto kinds :
          {host_faults(), network_faults(), election_faults(), disk_faults(), restore_faults(),
-          admin_faults(), holder_faults(), key_faults(), reshaping_faults()})
+          admin_faults(), holder_faults(), key_faults(), reshaping_faults(), upkeep_faults()})
       all.insert(all.end(), kinds.begin(), kinds.end());
     return all;
   }();
@@ -95,6 +101,9 @@ std::vector<PlannedFault> draw_faults(sim::Dice& dice, const Shape& shape) {
     if (dice.one_in(3)) fault.trigger = draw_trigger(dice, shape);
   }
   if (shape.is_reshaped) add_reshaping(dice, faults);
+  const std::vector<size_t> upkeep = kinds_with(FaultKind::kUpkeep);
+  for (size_t n = 0; shape.has_upkeep && n < faults.size(); n += 6)
+    faults[n].kind = upkeep.at(dice.below(upkeep.size()));
   return faults;
 }
 

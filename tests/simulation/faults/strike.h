@@ -116,6 +116,8 @@ struct FaultKind {
     kNeedsOneCopy = 16,
     /// Only for Shape::is_reshaped.
     kReshapes = 32,
+    /// Only for Shape::has_upkeep.
+    kUpkeep = 64,
   };
 
   std::string_view name;
@@ -134,6 +136,7 @@ std::span<const FaultKind> key_faults();
 std::span<const FaultKind> network_faults();
 std::span<const FaultKind> reshaping_faults();
 std::span<const FaultKind> restore_faults();
+std::span<const FaultKind> upkeep_faults();
 
 /// `volume add-brick`, unless another command is changing the bricks.
 Task<> add_group(Strike& strike);

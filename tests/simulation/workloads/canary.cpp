@@ -64,6 +64,11 @@ Task<> read_parts(World& world, client::Volume& volume, std::vector<std::string>
   volume.files().close(*file);
 }
 
+Task<> remove_file(World& world, client::Volume& volume, std::string name, std::string* removed) {
+  const auto done = co_await volume.names().remove(volume.top(), name, false);
+  if (worked(world, done, name)) *removed = name;
+}
+
 }  // namespace
 
 Task<std::vector<std::string>> write_canary(World& world, Ending ending) {
@@ -92,13 +97,24 @@ Task<> expect_canary(World& world, std::vector<std::string> parts) {
   if (!parts.empty()) co_await client.run(activity);
 }
 
-bool has_canary_part(const BrickHost& host, std::string_view part) {
+Task<std::string> remove_canary(World& world, std::vector<std::string> parts) {
+  std::string removed;
+  const ClientHost::Activity activity = [&](client::Volume& volume) {
+    return remove_file(world, volume, parts.front().substr(0, parts.front().find(' ')), &removed);
+  };
+  ClientHost& client = world.clients.front();
+  co_await client.run(activity);
+  co_return removed;
+}
+
+std::optional<PlaceOnDisk> find_canary_part(const BrickHost& host, std::string_view part) {
   for (const auto& [id, node] : host.filesystem.image().nodes) {
     for (const auto& [index, page] : node.pages) {
-      if (page && std::string_view(page->data(), page->size()).starts_with(part)) return true;
+      if (page && std::string_view(page->data(), page->size()).starts_with(part))
+        return PlaceOnDisk{id, index * sim::kPageBytes};
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 }  // namespace rdmafs::simulation

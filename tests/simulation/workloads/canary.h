@@ -18,7 +18,17 @@ Task<> make_canary_directory(World& world);
 /// Reads those parts back. Once the file is open, any failure is a violation.
 Task<> expect_canary(World& world, std::vector<std::string> parts);
 
-/// Whether a page of some file on the brick's disk starts with the text.
-bool has_canary_part(const BrickHost& host, std::string_view part);
+/// Returns its name, or nothing after a failure.
+Task<std::string> remove_canary(World& world, std::vector<std::string> parts);
+
+struct PlaceOnDisk {
+  sim::NodeId file = 0;
+  uint64_t offset = 0;
+};
+/// A page of some file on the brick's disk that starts with the text.
+std::optional<PlaceOnDisk> find_canary_part(const BrickHost& host, std::string_view part);
+inline bool has_canary_part(const BrickHost& host, std::string_view part) {
+  return find_canary_part(host, part).has_value();
+}
 
 }  // namespace rdmafs::simulation
