@@ -1,4 +1,5 @@
 add_library(rdmafs_options STATIC
+  options/mount_words.cpp
   options/option_table.cpp
   options/options.cpp
   options/volume_address.cpp)
@@ -25,6 +26,7 @@ add_library(rdmafs_store STATIC
   store/audit.cpp
   store/client_records.cpp
   store/contents.cpp
+  store/file_flags.cpp
   store/freeze.cpp
   store/layouts.cpp
   store/moves.cpp

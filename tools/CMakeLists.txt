@@ -38,6 +38,7 @@ add_library(rdmafs_admin STATIC
   admin/volume_edits.cpp)
 target_link_libraries(rdmafs_admin PUBLIC rdmafs_fs)
 
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 add_executable(rdmafs
   admin/bench.cpp
   admin/client_command.cpp
@@ -57,16 +58,18 @@ add_executable(rdmafs
   mount/caller_tables.cpp
   mount/hand_over.cpp
   mount/mount_command.cpp
+  mount/mount_helper.cpp
   mount/mount_process.cpp
   mount/mount_reports.cpp
+  mount/mount_request.cpp
   mount/restart.cpp
   mount/status.cpp
   mount/top.cpp
   rdmafs_main.cpp)
 target_link_libraries(rdmafs
-  PRIVATE rdmafs_admin rdmafs_fuse rdmafs_system rdmafs_tools nlohmann_json::nlohmann_json)
+  PRIVATE rdmafs_admin rdmafs_fuse rdmafs_system rdmafs_tools nlohmann_json::nlohmann_json
+          PkgConfig::systemd)
 
-pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 add_executable(rdmafs-brick brick/main.cpp)
 target_link_libraries(rdmafs-brick PRIVATE rdmafs_brick rdmafs_system rdmafs_tools PkgConfig::systemd)
 

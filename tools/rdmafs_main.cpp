@@ -34,6 +34,9 @@ constexpr std::array kCommands{
 };
 
 int rdmafs_command(Words words) {
+  if (const auto status = take_over_command(words)) return *status;
+  if (std::string_view(program_invocation_short_name).starts_with("mount."))
+    return mount_helper(std::move(words));
   if (const auto status = run_command(kCommands, words)) return *status;
   if (words.size() == 1 && words.front().find_first_of(":-") == std::string::npos) {
     return complain(

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/fuse.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 
-#include "client/fuse/unmount.h"
+#include "client/fuse/kernel_mount.h"
 
 namespace rdmafs::client::fuse {
 namespace {
@@ -30,42 +29,23 @@ std::string& last_complaint() {
   last_complaint() = line.substr(0, line.find('\n'));
 }
 
-std::string mount_options(const Channel::Config& config) {
-  // Requests carry no supplementary groups, so only the kernel can check permissions.
-  std::string options = "-osubtype=rdmafs,default_permissions,fsname=";
-  for (const char c : config.source) {
-    if (c == ',' || c == '\\') options += '\\';
-    options += c;
-  }
-  if (::geteuid() == 0) options += ",allow_other";
-  for (const std::string& flag : config.flags) options += "," + flag;
-  return options;
-}
+/// Not every <linux/fuse.h> has it.
+constexpr uint32_t kTmpfileOpcode = 51;
 
-bool& answering_init() {
-  thread_local bool answering = false;
-  return answering;
+/// Has libfuse handle an INIT, and returns its reply rather than let the kernel have it.
+std::string catch_reply(fuse_session* session, const fuse_buf& request) {
+  const int fd = fuse_session_fd(session);
+  const Fd device(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  std::array<int, 2> ends{};
+  if (!device || ::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return "";
+  const Fd reading(ends[0]);
+  ::dup3(Fd(ends[1]).get(), fd, O_CLOEXEC);
+  fuse_session_process_buf(session, &request);
+  ::dup3(device.get(), fd, O_CLOEXEC);
+  std::string reply(4096, '\0');
+  reply.resize(std::max<ssize_t>(0, ::read(reading.get(), reply.data(), reply.size())));
+  return reply;
 }
-
-#if FUSE_VERSION < FUSE_MAKE_VERSION(3, 17)
-// This libfuse never passes PARALLEL_DIROPS on, without which lookups in one directory queue up in
-// the kernel, and does not know HANDLE_KILLPRIV_V2. So the bits are set in the reply to INIT, on
-// its way out.
-void amend_init_reply(fuse_session* session) {
-  fuse_custom_io io{};
-  io.read = [](int fd, void* into, size_t size, void*) { return ::read(fd, into, size); };
-  io.writev = [](int fd, iovec* parts, int count, void*) {
-    if (answering_init() && count == 2) {
-      static_cast<fuse_init_out*>(parts[1].iov_base)->flags |=
-          FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2;
-    }
-    return ::writev(fd, parts, count);
-  };
-  fuse_session_custom_io(session, &io, fuse_session_fd(session));
-}
-#else
-void amend_init_reply(fuse_session* /*session*/) {}
-#endif
 
 }  // namespace
 
@@ -82,30 +62,35 @@ Result<std::unique_ptr<Channel>> Channel::open(Config config, const std::string&
 }
 
 void Channel::attach(Loop& loop) {
-  amend_init_reply(session_);
   const RequestReader::Hooks hooks{config_.allocate, std::bind_front(&Channel::handle, this),
                                    config_.unmounted};
   reader_.emplace(loop, fuse_session_fd(session_), hooks);
 }
 
 Result<std::unique_ptr<Channel>> Channel::mount(Loop& loop, Config config) {
-  const std::string options = mount_options(config);
-  auto opened = open(std::move(config), options);
-  if (!opened) return opened;
-  Channel& channel = **opened;
-  const std::string& mountpoint = channel.config_.mountpoint;
-  if (fuse_session_mount(channel.session_, mountpoint.c_str()) != 0) {
+  const std::string mountpoint = config.mountpoint;
+  auto device = mount_as_root(config.source, mountpoint, config.flags);
+  const auto options = device                   ? "-odefault_permissions"
+                       : device.code() == EPERM ? options_for_user(config.source, config.flags)
+                                                : propagate(device);
+  if (!options) return propagate(options, "cannot mount on " + mountpoint);
+  auto opened = open(std::move(config), *options);
+  const std::string place = device ? fmt::format("/dev/fd/{}", device->release()) : mountpoint;
+  if (!opened || fuse_session_mount((*opened)->session_, place.c_str()) != 0) {
+    if (device) unmount(mountpoint);
     return fail(EPERM,
                 "cannot mount on {}: {}; run as root, or install fuse3 and own the directory",
                 mountpoint, last_complaint().empty() ? "not permitted" : last_complaint());
   }
+  Channel& channel = **opened;
+  channel.is_libfuses_ = !device;
   channel.saved_.device = device_at(mountpoint).value_or(0);
   channel.attach(loop);
   if (auto started = channel.reader_->start(); !started) return propagate(started);
   return opened;
 }
 
-// libfuse takes no other request before an INIT. The kernel ignores the second reply to it.
+// libfuse takes no other request before an INIT.
 Result<std::unique_ptr<Channel>> Channel::adopt(Loop& loop, Config config, int fd,
                                                 const SavedChannel& saved) {
   auto opened = open(std::move(config), "-odefault_permissions");
@@ -116,20 +101,34 @@ Result<std::unique_ptr<Channel>> Channel::adopt(Loop& loop, Config config, int f
     return fail(EBADF, "it cannot use the mount's /dev/fuse: {}", last_complaint());
   }
   channel.saved_ = saved;
-  channel.is_adopted_ = true;
   channel.attach(loop);
-  channel.handle(Buffer::copy_of(saved.init));
+  catch_reply(channel.session_, {.size = saved.init.size(), .mem = channel.saved_.init.data()});
   return opened;
 }
 
 // After a lazy unmount, the path may lead to a new mount.
 Channel::~Channel() {
   reader_.reset();
-  const bool is_there = fuse_session_fd(session_) >= 0 &&
-                        device_at(config_.mountpoint).value_or(saved_.device) == saved_.device;
-  if (is_there && !is_adopted_) fuse_session_unmount(session_);
+  const bool is_there =
+      fuse_session_fd(session_) >= 0 && device_at(config_.mountpoint) == saved_.device;
+  if (is_there && is_libfuses_) fuse_session_unmount(session_);
   fuse_session_destroy(session_);
-  if (is_there && is_adopted_) unmount(config_.mountpoint);
+  if (is_there && !is_libfuses_) unmount(config_.mountpoint);
+}
+
+// libfuse before 3.17 never passes PARALLEL_DIROPS on, without which lookups in one directory queue
+// up in the kernel. Nor does it know HANDLE_KILLPRIV_V2, without which the kernel asks for a file's
+// capabilities before every write.
+void Channel::answer_init(const Buffer& request) {
+  saved_.init = request.view();
+  std::string reply = catch_reply(session_, {.size = request.size(), .mem = request.data()});
+  if (reply.size() >= sizeof(fuse_out_header) + FUSE_COMPAT_22_INIT_OUT_SIZE) {
+    const auto* offered =
+        reinterpret_cast<const fuse_init_in*>(request.data() + sizeof(fuse_in_header));
+    reinterpret_cast<fuse_init_out*>(reply.data() + sizeof(fuse_out_header))->flags |=
+        offered->flags & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2);
+  }
+  if (::write(fuse_session_fd(session_), reply.data(), reply.size()) <= 0) config_.unmounted();
 }
 
 std::string Channel::lock_request() const {
@@ -166,12 +165,14 @@ bool Channel::is_repeatable() const {
 }
 
 void Channel::handle(const Buffer& request) {
+  auto& header = *reinterpret_cast<fuse_in_header*>(request.data());
+  if (header.opcode == FUSE_INIT) return answer_init(request);
+  // libfuse before 3.17 does not know it. It is a CREATE in all but its flags, which have
+  // O_TMPFILE.
+  if (header.opcode == kTmpfileOpcode) header.opcode = FUSE_CREATE;
   request_ = request;
-  answering_init() = reinterpret_cast<const fuse_in_header*>(request.data())->opcode == FUSE_INIT;
-  if (answering_init()) saved_.init = request.view();
   const fuse_buf bytes{.size = request.size(), .mem = request.data()};
   fuse_session_process_buf(session_, &bytes);
-  answering_init() = false;
   request_ = {};
 }
 

@@ -55,11 +55,13 @@ class Channel : Immovable {
  private:
   static Result<std::unique_ptr<Channel>> open(Config config, const std::string& options);
   void attach(Loop& loop);
+  void answer_init(const Buffer& request);
 
   const Config config_;
   fuse_session* session_;
   SavedChannel saved_;
-  bool is_adopted_ = false;
+  /// libfuse has made the mount itself, so it can end it.
+  bool is_libfuses_ = false;
   std::optional<RequestReader> reader_;
   /// The one that is being handled.
   Buffer request_;

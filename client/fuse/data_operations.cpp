@@ -65,6 +65,9 @@ Task<Result<>> write_file(Call& call, fuse_ino_t node, Buffer data, off_t offset
   const bool direct = uncached || (flags & O_DIRECT) != 0;
   Nodes& nodes = call.adapter.nodes;
   const InodeRef inode = file->writer->inode();
+  // The kernel lets fcntl take O_APPEND away.
+  if (uncached && (flags & O_APPEND) == 0 && (inode->attributes().flags() & fs::kAppendOnly) != 0)
+    co_return fail(EPERM);
   std::optional<Nodes::LockedPages> locked;
   if (!direct) {
     nodes.note_pages(node);

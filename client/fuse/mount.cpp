@@ -25,15 +25,11 @@ void initialise(void* userdata, fuse_conn_info* connection) {
   // Left out on purpose: the write-back cache, under which the kernel ignores sizes that other
   // clients have changed; AUTO_INVAL_DATA, which goes by mtime; and ATOMIC_O_TRUNC and the first
   // HANDLE_KILLPRIV, with which it would leave set-id bits to us without saying when they go.
-  constexpr unsigned kWanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_POSIX_LOCKS |
-                               FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL |
-                               FUSE_CAP_DONT_MASK | FUSE_CAP_PARALLEL_DIROPS |
-                               FUSE_CAP_CACHE_SYMLINKS;
+  constexpr unsigned kWanted =
+      FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS |
+      FUSE_CAP_READDIRPLUS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK | FUSE_CAP_PARALLEL_DIROPS |
+      FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_IOCTL_DIR;
   connection->want = kWanted & connection->capable;
-#ifdef FUSE_CAP_HANDLE_KILLPRIV_V2
-  // Without it, the kernel asks for the file's capabilities before every write.
-  connection->want |= FUSE_CAP_HANDLE_KILLPRIV_V2 & connection->capable;
-#endif
   connection->max_write = kMaxPayloadBytes;
   // Read-ahead that waits for one brick must not use up what the others' files need.
   connection->max_background = 1024;
@@ -50,6 +46,7 @@ fuse_lowlevel_ops all_operations() {
   add_attribute_operations(operations);
   add_opening_operations(operations);
   add_data_operations(operations);
+  add_flag_operations(operations);
   add_lock_operations(operations);
   return operations;
 }
@@ -215,7 +212,7 @@ Result<std::string> check_mountpoint(const std::string& path) {
                 error == std::errc::not_connected ? "unmount the dead mount there with umount"
                                                   : "create the directory first");
   }
-  if (::access("/dev/fuse", R_OK | W_OK) != 0) {
+  if (::eaccess("/dev/fuse", R_OK | W_OK) != 0) {
     const int code = errno;
     return fail(code, "cannot open /dev/fuse: {}; {}", errno_text(code),
                 code == ENOENT ? "run `modprobe fuse`, or pass the device to the container"

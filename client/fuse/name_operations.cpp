@@ -31,7 +31,24 @@ Task<Result<>> look_up_for_last_attempt(Call& call, InodeRef directory, std::str
   co_return reply_entry(call, inode, call.adapter.volume.options().entry_timeout);
 }
 
+// For a file handle, whose node the kernel may have forgotten.
+Task<Result<>> look_up_dots(Call& call, fuse_ino_t node, bool wants_parent) {
+  const FileId top = call.adapter.volume.top()->id();
+  const FileId file = node == FUSE_ROOT_ID ? top : FileId{node};
+  auto finding =
+      wants_parent && file != top ? names_of(call).find_parent(file) : names_of(call).find(file);
+  const auto inode = co_await finding;
+  // The volume's top has the number of the mount's.
+  if (inode && (*inode)->id() == FileId::kRoot && top != FileId::kRoot) co_return fail(ESTALE);
+  if (inode && (*inode)->attributes().links == 0) co_return fail(ESTALE);
+  co_return reply_entry(call, inode);
+}
+
 Task<Result<>> lookup(Call& call, fuse_ino_t parent, std::string name) {
+  if (name == "." || name == "..") {
+    const bool wants_parent = name == "..";
+    co_return co_await look_up_dots(call, parent, wants_parent);
+  }
   Volume& volume = call.adapter.volume;
   const InodeRef directory = inode_of(call, parent);
   if (call.adapter.calls.is_last_attempt(call)) {
@@ -98,14 +115,15 @@ Task<Result<>> remove_name(Call& call, fuse_ino_t parent, std::string name) {
 Task<Result<>> move_name(Call& call, fuse_ino_t parent, std::string name, fuse_ino_t new_parent,
                          std::string new_name, unsigned flags) {
   using Mode = fs::Rename::Mode;
-  if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) co_return fail(EINVAL);
-  const Mode mode = flags == 0                  ? Mode::kReplace
-                    : flags == RENAME_NOREPLACE ? Mode::kNoReplace
-                                                : Mode::kExchange;
+  constexpr std::array<unsigned, 4> kByMode{0, RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT};
+  const auto* known = std::ranges::find(kByMode, flags);
+  if (known == kByMode.end()) co_return fail(EINVAL);
+  const auto mode = static_cast<Mode>(known - kByMode.begin());
+  const NewFile whiteout = mode == Mode::kWhiteout ? new_file(call, S_IFCHR) : NewFile();
   const InodeRef from = inode_of(call, parent);
   const InodeRef to = inode_of(call, new_parent);
   const std::function attempt = [&] {
-    return names_of(call).rename(from, name, to, new_name, mode);
+    return names_of(call).rename(from, name, to, new_name, mode, whiteout);
   };
   co_return co_await chase(call, from, attempt);
 }

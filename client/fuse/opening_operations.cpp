@@ -42,6 +42,7 @@ Task<Result<>> open_file(Call& call, fuse_ino_t node, fuse_file_info info) {
     files_of(call).close(*file);
     co_return fail(ESTALE);
   }
+  if (auto allowed = files_of(call).check_flags(*file, info.flags); !allowed) co_return allowed;
   co_await call.adapter.nodes.catch_up(node);
   if (Files::is_sole_opening(**file))
     call.adapter.nodes.offer_pages(node, Files::valid_contents(**file));
@@ -92,8 +93,10 @@ Task<Result<FileRef>> create_or_open(Call& call, InodeRef directory, std::string
 Task<Result<>> create_file(Call& call, fuse_ino_t parent, std::string name, mode_t mode,
                            fuse_file_info info) {
   const InodeRef directory = inode_of(call, parent);
+  if ((info.flags & O_TMPFILE) == O_TMPFILE) name.clear();
   const auto file = co_await create_or_open(call, directory, std::move(name), mode, info);
   if (!file) co_return propagate(file);
+  if (auto allowed = files_of(call).check_flags(*file, info.flags); !allowed) co_return allowed;
   const fuse_ino_t node = call.adapter.nodes.number_of((*file)->inode());
   co_await call.adapter.nodes.drop_stale_pages(node);  // It may not be a new file after all.
   const fuse_entry_param entry = call.adapter.nodes.entry((*file)->writer->inode());

@@ -92,6 +92,8 @@ Task<Outcome> open_file(rdmafs_t* fs, Volume& volume, std::string path, int flag
   Paths paths(volume);
   const auto opened = co_await paths.open(std::move(path), flags, new_file(S_IFREG, mode));
   if (!opened) co_return propagate(opened);
+  if (auto allowed = volume.files().check_flags(*opened, flags); !allowed)
+    co_return propagate(allowed);
   const auto file = std::make_shared<rdmafs_file>(fs, *opened, flags);
   fs->files.insert(file);
   *out = file.get();

@@ -28,6 +28,10 @@ Task<Client::Outcome> Client::connect(std::string address, std::string options) 
       co_return fail(EINVAL, "only a mount can honour the option {}; remove it", flag);
     }
   }
+  for (const fs::Setting& setting : *settings) {
+    if (setting.name == "remount" || setting.name == "subdir-mount")
+      co_return fail(EINVAL, "only a mount can honour the option {}; remove it", setting.name);
+  }
   const auto key = Key::load(own.key_file);
   if (!key) co_return propagate(key);
   if (!own.log_file.empty()) {

@@ -1,5 +1,7 @@
 #include "client/volume/files.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 namespace rdmafs::client {
@@ -84,6 +86,14 @@ Task<Result<FileRef>> Files::create(InodeRef parent, std::string name, NewFile f
   FileRef created = add(handle, writers_.of(*inode), true);
   created->writer->set_just_created(true);
   co_return created;
+}
+
+Result<> Files::check_flags(const FileRef& file, int open_flags) {
+  const bool only_appends = (open_flags & (O_APPEND | O_TRUNC)) == O_APPEND;
+  const uint8_t forbidding = only_appends ? fs::kImmutable : fs::kImmutable | fs::kAppendOnly;
+  if (!file->writable || (file->inode().attributes().flags() & forbidding) == 0) return {};
+  close(file);
+  return fail(EPERM);
 }
 
 FileRef Files::add(fs::Handle handle, std::shared_ptr<Writer> writer, bool writable) {

@@ -46,6 +46,9 @@ class Files : Immovable {
   Task<Result<FileRef>> open_emptied(InodeRef inode, bool writable, bool drops_set_id = false);
   Task<Result<FileRef>> create(InodeRef parent, std::string name, NewFile file);
 
+  /// Fails with EPERM, and closes the file, if its flags forbid an opening with these O_ flags.
+  Result<> check_flags(const FileRef& file, int open_flags);
+
   /// Null if no such file is open.
   [[nodiscard]] FileRef find(fs::Handle handle) const;
 

@@ -54,7 +54,8 @@ void Inode::revalidate() {
 SavedInode Inode::save() const {
   return {attributes_, expected_change(),
           parent_,     name_,
-          gone_,       {unsynced.all().begin(), unsynced.all().end()}};
+          gone_,       {unsynced.all().begin(), unsynced.all().end()},
+          is_linkable};
 }
 
 InodeRef InodeTable::restore(const SavedInode& saved) {
@@ -62,6 +63,7 @@ InodeRef InodeTable::restore(const SavedInode& saved) {
   InodeRef inode = intern(saved.attributes, TimePoint::min());
   inode->validated_change_ = saved.expected_change;
   inode->gone_ = saved.is_gone;
+  inode->is_linkable = saved.is_linkable;
   inode->parent_ = saved.parent;
   inode->name_ = saved.name;
   if (!saved.name.empty() && !by_name_.insert(inode.get()).second) inode->name_.clear();

@@ -71,6 +71,8 @@ class Inode : Immovable {
   uint32_t changes_under_way = 0;
 
   Unsynced unsynced;
+  /// This client has made it without a name, and may give it one.
+  bool is_linkable = false;
 
  private:
   friend class InodeTable;

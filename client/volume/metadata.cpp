@@ -115,6 +115,15 @@ Task<Result<>> Metadata::set_xattr(InodeRef inode, std::string name, Buffer valu
   co_return without_value(done);
 }
 
+Task<Result<>> Metadata::set_flags(InodeRef inode, uint8_t flags) {
+  const auto writer = writers_.of(inode);
+  const Writer::Cursor cursor = writer->cursor();
+  const Range everything;
+  const fs::SetFlags::Request request{inode->id(), flags};
+  const auto done = co_await writer->change<fs::SetFlags>(cursor, everything, request);
+  co_return without_value(done);
+}
+
 Task<Result<fs::GetSpace::Reply>> Metadata::space(FileId file) {
   return context_.home(file).call<fs::GetSpace>({.file = file});
 }

@@ -44,6 +44,7 @@ class Metadata : Immovable {
 
   /// With no name, the names as listxattr(2) gives them.
   Task<Result<Buffer>> get_xattr(InodeRef inode, std::optional<std::string> name);
+  Task<Result<>> set_flags(InodeRef inode, uint8_t flags);
   Task<Result<>> set_xattr(InodeRef inode, std::string name, Buffer value, fs::SetXattr::Mode mode);
 
   /// Of the volume, or of the file's subvolume where that has limits.

@@ -110,6 +110,27 @@ Task<Result<InodeRef>> Names::last_seen(InodeRef parent, std::string name) {
   co_return co_await lookup(std::move(parent), std::move(name));
 }
 
+Task<Result<InodeRef>> Names::find(FileId file) {
+  if (fs::is_object(file) || context_.volume.group(fs::home_of(file)) == nullptr)
+    co_return fail(ESTALE);
+  const fs::GetAttributes::Request request{file};
+  const auto found = co_await context_.home(file).call<fs::GetAttributes>(request);
+  if (!found) co_return propagate(found);
+  co_return context_.inodes.intern(*found, context_.loop.now());
+}
+
+// In its home, the root of a subvolume lies in the top. Its junction has the same id.
+Task<Result<InodeRef>> Names::find_parent(FileId directory) {
+  const fs::FindParent::Request request{directory};
+  auto found = co_await context_.home(directory).call<fs::FindParent>(request);
+  if (found && fs::crosses_homes(found->parent, directory)) {
+    auto of_junction = co_await context_.volume.home(0).call<fs::FindParent>(request);
+    found = std::move(of_junction);
+  }
+  if (!found) co_return found.code() == EOPNOTSUPP ? fail(ESTALE) : propagate(found);
+  co_return co_await find(found->parent);
+}
+
 Task<Result<FileId>> Names::take_id(fs::GroupIndex home) {
   Ids& ids = ids_.try_emplace(home, context_.loop).first->second;
   RangeLock::Guard guard(ids.asking);
@@ -157,7 +178,12 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
       ids_.at(home).left = {};
       continue;
     }
-    if (!made) co_return propagate(made);
+    if (!made) co_return name.empty() && made.code() == EINVAL ? fail(EOPNOTSUPP) : propagate(made);
+    if (name.empty()) {
+      InodeRef orphan = context_.inodes.intern(made->file, context_.loop.now());
+      orphan->is_linkable = true;
+      co_return orphan;
+    }
     note_edited(*parent, made->parent);
     InodeRef inode = context_.inodes.intern(made->file, context_.loop.now());
     context_.inodes.set_name(*inode, parent->id(), name);
@@ -176,11 +202,12 @@ Task<Result<>> Names::link(InodeRef file, InodeRef parent, std::string name) {
   OwnChange editing(context_.delegations, parent);
   OwnChange linking(context_.delegations, file);
   co_await writers_.drain(file->id());
-  const fs::HardLink::Request request{file->id(), {parent->id(), name}};
+  const fs::HardLink::Request request{file->id(), {parent->id(), name}, false, file->is_linkable};
   const auto linked = co_await context_.home(parent->id()).call<fs::HardLink>(request);
   if (!linked) co_return propagate(linked);
   note_edited(*parent, linked->parent);
   file->update_after_own_change(linked->file);
+  file->is_linkable = false;
   context_.inodes.set_name(*file, parent->id(), name);
   editing.succeeded(name, file->id());
   linking.succeeded();
@@ -229,7 +256,7 @@ Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) 
 }
 
 Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_parent,
-                             std::string new_name, fs::Rename::Mode mode) {
+                             std::string new_name, fs::Rename::Mode mode, NewFile whiteout) {
   if (too_long(new_name)) co_return fail(ENAMETOOLONG);
   if (fs::home_of(parent->id()) != fs::home_of(new_parent->id())) co_return fail(EXDEV);
   const auto file = co_await last_seen(parent, name);
@@ -252,20 +279,36 @@ Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_par
   fs::Rename::Request request{
       {parent->id(), name}, {new_parent->id(), new_name}, (*file)->id(), mode};
   if (replaced) request.replaced = replaced->id();
-  const auto renamed = co_await context_.home(parent->id()).call<fs::Rename>(request);
+  request.uid = whiteout.uid;
+  request.gid = whiteout.gid;
+  const auto renamed = co_await send_rename(request);
   context_.inodes.forget_name(parent->id(), name);
   if (!renamed) co_return propagate(renamed);
   note_renamed(*parent, *new_parent, **file, request, *renamed);
 
-  // In an exchange, and between two names of one file, the old name stays. Those are rare enough to
-  // give the delegations up.
-  if (mode == fs::Rename::Mode::kExchange ||
+  // In an exchange, with a whiteout, and between two names of one file, the old name stays. Those
+  // are rare enough to give the delegations up.
+  if (mode == fs::Rename::Mode::kExchange || mode == fs::Rename::Mode::kWhiteout ||
       (renamed->other && renamed->other->id == request.expected))
     co_return {};
   moving.succeeded();
   editing_from.succeeded(name, FileId::kNone);
   (editing_to ? *editing_to : editing_from).succeeded(new_name, request.expected);
   co_return {};
+}
+
+Task<Result<fs::Rename::Reply>> Names::send_rename(fs::Rename::Request request) {
+  const fs::GroupIndex home = fs::home_of(request.from.parent);
+  while (true) {
+    if (request.mode == fs::Rename::Mode::kWhiteout) {
+      const auto id = co_await take_id(home);
+      if (!id) co_return propagate(id);
+      request.whiteout = *id;
+    }
+    auto renamed = co_await context_.volume.home(home).call<fs::Rename>(request);
+    if (!renamed.is(fs::kIdTaken) || request.mode != fs::Rename::Mode::kWhiteout) co_return renamed;
+    ids_.at(home).left = {};
+  }
 }
 
 void Names::note_renamed(Inode& parent, Inode& new_parent, Inode& file,

@@ -30,7 +30,12 @@ class Names : Immovable {
   /// Also keeps the file from disappearing for a second, even if it loses the name.
   Task<Result<InodeRef>> lookup_and_hold(InodeRef parent, std::string name);
 
-  /// Opens the new file under `handle`, unless that is 0.
+  /// For a file that the caller knows only by its id, as from an NFS file handle.
+  Task<Result<InodeRef>> find(FileId file);
+  Task<Result<InodeRef>> find_parent(FileId directory);
+
+  /// Opens the new file under `handle`, unless that is 0. With an empty name it has none, until
+  /// link() gives it one.
   Task<Result<InodeRef>> create(InodeRef parent, std::string name, NewFile file,
                                 fs::Handle handle = 0);
 
@@ -40,7 +45,7 @@ class Names : Immovable {
   // they fail with ESTALE, and the next attempt looks afresh.
   Task<Result<>> remove(InodeRef parent, std::string name, bool directory);
   Task<Result<>> rename(InodeRef parent, std::string name, InodeRef new_parent,
-                        std::string new_name, fs::Rename::Mode mode);
+                        std::string new_name, fs::Rename::Mode mode, NewFile whiteout = {});
 
   /// What lookup_and_hold() has open, each handle with some file of its home.
   [[nodiscard]] std::vector<fs::Reclaim::Item> brief_holds() const;
@@ -61,6 +66,7 @@ class Names : Immovable {
   Task<Result<InodeRef>> last_seen(InodeRef parent, std::string name);
   Task<> release_later(fs::Handle handle);
   Task<Result<FileId>> take_id(fs::GroupIndex home);
+  Task<Result<fs::Rename::Reply>> send_rename(fs::Rename::Request request);
   void note_edited(Inode& directory, const fs::Attributes& now);
   void note_renamed(Inode& parent, Inode& new_parent, Inode& file,
                     const fs::Rename::Request& request, const fs::Rename::Reply& reply);

@@ -16,9 +16,11 @@ struct SavedInode {
   std::string name;
   bool is_gone = false;
   std::vector<fs::GroupVerifier> unsynced;
+  bool is_linkable = false;
 
   static auto fields(auto& m) {
-    return std::tie(m.attributes, m.expected_change, m.parent, m.name, m.is_gone, m.unsynced);
+    return std::tie(m.attributes, m.expected_change, m.parent, m.name, m.is_gone, m.unsynced,
+                    m.is_linkable);
   }
 };
 

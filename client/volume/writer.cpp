@@ -58,6 +58,7 @@ Result<> Writer::check(Cursor cursor) const {
 Task<Result<>> Writer::write_behind(Cursor cursor, uint64_t offset, Buffer data,
                                     bool drops_set_id) {
   if (auto allowed = check(cursor); !allowed) co_return allowed;
+  if ((inode_->attributes().flags() & fs::kImmutable) != 0) co_return fail(EPERM);
   ++changes_begun_;
   const bool continues = extent_ && extent_->end() == offset;
   const bool large = is_large(context_.loop, data);

@@ -100,7 +100,7 @@ Task<Result<CheckFile::Reply>> Brick::handle(CheckFile::Request request) {
 
 Task<Result<SetFreeze::Reply>> Brick::handle(SetFreeze::Request request) {
   using Step = SetFreeze::Step;
-  if (request.step > Step::kThaw ||
+  if (request.step > Step::kLook ||
       std::chrono::milliseconds(request.limit_ms) > SetFreeze::kLongest)
     co_return fail(EINVAL);
   const auto job = [&store = *store_, request]() -> Result<SetFreeze::Reply> {

@@ -111,7 +111,7 @@ Task<Result<Packed>> dispatch(Loop& loop, Handlers handlers, Peer& peer, PackedR
   auto outcome = co_await start(call);
   if (!call.served.empty()) {
     loop.stats().served[call.served].add(loop.now() - begun, !outcome);
-    handlers.service->note_served(peer);
+    handlers.service->note_served(peer, outcome.is(kGroupAway) || outcome.is(kNotServing));
   }
   if (!outcome) co_return fail(to_wire(outcome.error()));
   co_return outcome;

@@ -250,8 +250,10 @@ Task<Result<Create::Reply>> FileService::handle(Create, const Caller& caller,
 
 Task<Result<Relinked>> FileService::handle(HardLink, const Caller& caller,
                                            HardLink::Request request) {
-  if (request.from_trash && !trash_.is_loaded()) co_return fail(kGroupAway);
-  request.from_trash &= caller.rights.has_volume_key && trash_.has_record(request.file);
+  if (request.of_orphan && !trash_.is_loaded()) co_return fail(kGroupAway);
+  request.of_orphan =
+      request.of_orphan && ((caller.rights.has_volume_key && trash_.has_record(request.file)) ||
+                            handles_.has_open(caller.peer, request.file));
   const Trash::Hold hold(trash_, request.file);
   co_return co_await store_.change<HardLink>(std::move(request), caller.origin);
 }

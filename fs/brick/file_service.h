@@ -75,8 +75,9 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   void handle_notice(Peer& peer, const Frame& frame) { delegator_.handle_notice(peer, frame); }
   /// See Coordinator::junction_paths(). Empty if it is not known.
   [[nodiscard]] std::string junction_path(FileId root) const;
-  /// Call after each request.
-  void note_served(const Peer& peer) {
+  /// Call after each request. `is_put_off` says that its sender has been told to ask again.
+  void note_served(const Peer& peer, bool is_put_off) {
+    if (is_put_off && peer.report().has_named_volume) last_put_off_ = store_.loop().now();
     maintenance_.nudge();
     if (peer.report().has_named_volume) load_.note_request();
   }
@@ -325,6 +326,7 @@ class FileService : public std::enable_shared_from_this<FileService>, Immovable 
   Confinement confinement_;
   PerFileLocks object_locks_;
   RangeLock redefining_;
+  std::optional<TimePoint> last_put_off_;
   bool is_home_ = false;
   bool closed_ = false;
   Scope background_;

@@ -22,6 +22,13 @@ Result<> HandleTable::open(const Peer& peer, Handle handle, FileId file) {
   return {};
 }
 
+bool HandleTable::has_open(const Peer& peer, FileId file) const {
+  const auto own = handles_.find(&peer);
+  return own != handles_.end() && std::ranges::any_of(own->second, [&](const auto& opened) {
+           return opened.second == file;
+         });
+}
+
 void HandleTable::release(const Peer& peer, Handle handle) {
   if (const auto opened = handles_[&peer].extract(handle)) unpin(opened.mapped());
 }

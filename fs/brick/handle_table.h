@@ -19,6 +19,7 @@ class HandleTable : Immovable {
 
   /// These two do nothing for handle 0.
   Result<> open(const Peer& peer, Handle handle, FileId file);
+  [[nodiscard]] bool has_open(const Peer& peer, FileId file) const;
   void release(const Peer& peer, Handle handle);
   void drop(const Peer& peer);
   [[nodiscard]] size_t count(const Peer& peer) const {

@@ -158,8 +158,9 @@ OptionField only_if(bool (*is_valid)(std::string_view), OptionField field) {
 }
 
 OptionField servers() {
-  return only_if([](std::string_view value) { return parse_servers(value).has_value(); },
-                 text(&Options::backup_servers, "HOST[:PORT]:HOST[:PORT]..."));
+  return only_if(
+      [](std::string_view value) { return parse_servers(value).has_value(); },
+      text(&Options::backup_servers, "HOST[:PORT]:HOST[:PORT]..., with IPv6 in brackets"));
 }
 
 OptionField endpoint() {

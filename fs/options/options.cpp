@@ -5,24 +5,11 @@
 #include <numeric>
 #include <optional>
 
+#include "fs/options/mount_words.h"
 #include "fs/options/option_table.h"
 
 namespace rdmafs::fs {
 namespace {
-
-/// Those of mount(8)'s generic options that libfuse hands to the kernel, in libfuse's spelling.
-constexpr auto kMountFlags = std::to_array<std::string_view>(
-    {"ro", "rw", "suid", "nosuid", "dev", "nodev", "exec", "noexec", "sync", "async", "dirsync",
-     "atime", "noatime", "allow_other"});
-
-/// What an fstab line may hold that is mount(8)'s own business, always true of rdmafs, or without
-/// effect on a FUSE mount.
-constexpr auto kIgnoredFlags = std::to_array<std::string_view>(
-    {"defaults",   "auto",          "noauto",     "user",       "nouser",   "users",
-     "owner",      "group",         "_netdev",    "nofail",     "comment",  "relatime",
-     "norelatime", "strictatime",   "diratime",   "nodiratime", "lazytime", "nolazytime",
-     "iversion",   "nostrictatime", "noiversion", "silent",     "loud",     "default_permissions",
-     "acl"});
 
 /// One NAME[=VALUE], as it was typed.
 struct Item {
@@ -36,12 +23,6 @@ const Option* find_option(std::string_view name) {
     if (wanted == option.name || (!wanted.empty() && wanted == option.alias)) return &option;
   }
   return nullptr;
-}
-
-std::optional<std::string_view> find_flag(std::span<const std::string_view> flags,
-                                          std::string_view name) {
-  const auto flag = std::ranges::find(flags, folded(name), folded);
-  return flag == flags.end() ? std::nullopt : std::optional(*flag);
 }
 
 bool takes(Program program, const Option& option) {
@@ -67,7 +48,12 @@ bool continues_transport(const Item& previous, std::string_view word) {
 std::vector<Item> split_items(std::string_view text) {
   std::vector<Item> items;
   while (!text.empty()) {
-    const size_t end = std::min(text.find_first_of(",\n"), text.size());
+    size_t end = std::min(text.find_first_of(",\n"), text.size());
+    // An SELinux context is in quotes if it has commas.
+    if (const size_t quote = text.substr(0, end).find("=\""); quote != text.npos) {
+      const size_t closing = std::min(text.find('"', quote + 2), text.size());
+      end = std::min(text.find_first_of(",\n", closing), text.size());
+    }
     const std::string_view word = trimmed(text.substr(0, end));
     text.remove_prefix(std::min(end + 1, text.size()));
     if (const size_t equals = word.find('='); equals != std::string_view::npos) {
@@ -96,6 +82,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+/// Empty unless one is near.
 std::string_view nearest_name(std::string_view name, Program program) {
   const std::string typed = folded(name);
   std::pair<size_t, std::string_view> best{SIZE_MAX, ""};
@@ -110,15 +97,17 @@ std::string_view nearest_name(std::string_view name, Program program) {
     consider(option.alias, option.name);
   }
   if (program == Program::kMount) {
-    for (const std::string_view flag : kMountFlags) consider(flag, flag);
-    for (const std::string_view flag : kIgnoredFlags) consider(flag, flag);
+    for (const MountFlag& flag : mount_flags()) consider(flag.name, flag.name);
+    for (const std::string_view word : ignored_mount_words()) consider(word, word);
+    for (const std::string_view word : {"_netdev", "remount"}) consider(word, word);
   }
-  return best.second;
+  return best.first <= std::max<size_t>(1, (typed.size() + 2) / 4) ? best.second : "";
 }
 
 Failure unknown_option(std::string_view name, Program program) {
-  return fail(EINVAL, "unknown option '{}'; did you mean {}? --help lists them all",
-              printable(name), nearest_name(name, program));
+  const std::string_view near = nearest_name(name, program);
+  return fail(EINVAL, "unknown option '{}'; {}--help lists them all", printable(name),
+              near.empty() ? "" : fmt::format("did you mean {}? ", near));
 }
 
 Result<Setting> check_option(const Option& option, const Item& item, Program program) {
@@ -139,33 +128,52 @@ Result<Setting> check_option(const Option& option, const Item& item, Program pro
   return Setting{std::string(option.name), option.field.get(options)};
 }
 
+/// Adds what one of the words in mount_words.h stands for. Empty if it is none of them.
+std::optional<Result<>> add_mount_word(const Item& item, std::vector<Setting>& settings) {
+  const std::string name = folded(item.name);
+  if (const MountFlag* flag = find_mount_flag(name)) {
+    if (item.value)
+      return Result<>(fail(EINVAL, "option {0} takes no value; write just {0}", flag->name));
+    settings.push_back({std::string(flag->name), ""});
+  } else if (is_context_option(name) || name == "subdir-mount") {
+    if (item.value.value_or("").empty() || printable(*item.value) != item.value)
+      return Result<>(fail(EINVAL, "option {0} needs a value; write {0}=VALUE", name));
+    settings.push_back({name, *item.value});
+  } else if (name == "remount" || name == folded("_netdev")) {
+    settings.push_back({name == "remount" ? name : "_netdev", ""});
+  } else if (const auto ours = translate_foreign(item.name, item.value)) {
+    const auto parsed = *ours ? parse_settings(**ours, Program::kMount) : propagate(*ours);
+    if (!parsed)
+      return Result<>(*ours ? propagate(parsed, printable(item.name)) : propagate(parsed));
+    settings.insert(settings.end(), parsed->begin(), parsed->end());
+  } else if (!name.starts_with("x-") &&
+             std::ranges::count(ignored_mount_words(), name, folded) == 0) {
+    return std::nullopt;
+  }
+  return Result<>();
+}
+
 /// Adds the setting that the item stands for, if it has any effect.
 Result<> add_item(const Item& item, Program program, std::vector<Setting>& settings) {
   if (const Option* option = find_option(item.name)) {
     auto setting = check_option(*option, item, program);
-    if (!setting) return propagate(setting);
-    settings.push_back(std::move(*setting));
-    return {};
+    if (setting) settings.push_back(std::move(*setting));
+    return without_value(setting);
   }
-  const auto flag = find_flag(kMountFlags, item.name);
-  if (!flag && !find_flag(kIgnoredFlags, item.name) && !folded(item.name).starts_with("x-")) {
-    return unknown_option(item.name, program);
-  }
-  if (program != Program::kMount) {
-    return fail(EINVAL, "option {} is a mount's; give it to mount", printable(item.name));
-  }
-  if (flag && item.value) return fail(EINVAL, "option {0} takes no value; write just {0}", *flag);
-  if (flag) settings.push_back({std::string(*flag), ""});
-  if (folded(item.name) == folded("_netdev")) settings.push_back({"_netdev", ""});
-  return {};
+  const auto added = add_mount_word(item, settings);
+  if (!added) return unknown_option(item.name, program);
+  if (program == Program::kMount) return *added;
+  return fail(EINVAL, "option {} is a mount's; give it to mount", printable(item.name));
 }
 
 void apply_setting(const Setting& setting, Options& options) {
   if (const Option* option = find_option(setting.name)) {
     // Only a volume's value can be refused here, if a later release set it. The default then holds.
     option->field.set(options, setting.value);
-  } else if (const auto flag = find_flag(kMountFlags, setting.name)) {
-    options.mount_flags.emplace_back(*flag);
+  } else if (const MountFlag* flag = find_mount_flag(setting.name)) {
+    options.mount_flags.emplace_back(flag->name);
+  } else if (is_context_option(setting.name)) {
+    options.mount_flags.push_back(setting.name + "=" + setting.value);
   }
 }
 
@@ -183,14 +191,19 @@ std::string wrapped(std::string_view text) {
 
 }  // namespace
 
-Result<std::vector<Setting>> parse_settings(std::string_view text, Program program) {
+Result<std::vector<Setting>> parse_settings(std::string_view text, Program program,
+                                            const PassOver& pass_over) {
   std::vector<Setting> settings;
   for (const Item& item : split_items(text)) {
     const auto added = add_item(item, program, settings);
-    if (!added) return propagate(added);
+    if (added) continue;
+    if (!pass_over || find_option(item.name) != nullptr) return propagate(added);
+    pass_over(added.error());
   }
   return settings;
 }
+
+bool is_option(std::string_view name) { return find_option(name) != nullptr; }
 
 Result<std::string> volume_option_name(std::string_view name) {
   const Option* option = find_option(trimmed(name));
@@ -230,7 +243,9 @@ std::string options_help(Program program) {
                         standard.empty() ? "" : "; by default ", standard, wrapped(option.meaning));
   }
   if (program == Program::kMount) {
-    help += "  mount(8)'s generic options, such as ro, noatime and _netdev, work as well.\n";
+    help +=
+        "  mount(8)'s generic options, such as ro and _netdev, work too, as do the common ones of "
+        "NFS\n  and GlusterFS.\n";
   }
   return help;
 }

@@ -61,8 +61,8 @@ struct Options {
   std::string etcd_key_file;
   std::string etcd_credentials_file;
 
-  /// mount(8)'s generic options that the kernel acts on, such as ro and nosuid, in the order given
-  /// and spelled as libfuse takes them.
+  /// mount(8)'s generic options that the kernel acts on, such as ro and context=..., in the order
+  /// given.
   std::vector<std::string> mount_flags;
 };
 
@@ -78,8 +78,14 @@ struct Setting {
 /// Who is given an option. Each refuses those that mean nothing to it.
 enum class Program : uint8_t { kMount, kBrick };
 
+/// Told why a word is not one of ours, in place of a failure.
+using PassOver = std::function<void(const Error&)>;
 /// Reads the argument of one -o: NAME[=VALUE],...
-Result<std::vector<Setting>> parse_settings(std::string_view text, Program program);
+Result<std::vector<Setting>> parse_settings(std::string_view text, Program program,
+                                            const PassOver& pass_over = nullptr);
+
+/// Whether a setting is of an option in the table, rather than one of mount(8)'s words.
+bool is_option(std::string_view name);
 
 /// Reads the arguments of `rdmafs volume set`.
 Result<Setting> parse_volume_setting(std::string_view name, std::string_view value);

@@ -1,5 +1,7 @@
 #include "fs/options/volume_address.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <cctype>
 #include <climits>
@@ -35,6 +37,14 @@ bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
 }
 
+bool is_multicast(const Address& address) {
+  in_addr four{};
+  in6_addr six{};
+  if (::inet_pton(AF_INET, address.host.c_str(), &four) == 1)
+    return ntohl(four.s_addr) >> 28 >= 0xe;
+  return ::inet_pton(AF_INET6, address.host.c_str(), &six) == 1 && six.s6_addr[0] == 0xff;
+}
+
 Result<std::vector<Address>> parse_hosts(std::string_view text) {
   std::vector<Address> hosts;
   for (size_t start = 0; start <= text.size();) {
@@ -43,6 +53,9 @@ Result<std::vector<Address>> parse_hosts(std::string_view text) {
     const size_t end = std::min(text.find(',', start), text.size());
     const auto address = Address::parse(trimmed(text.substr(start, end - start)));
     if (!address) return propagate(address);
+    if (address->port == 0 || is_multicast(*address))
+      return fail(EINVAL, "no brick can be at {}; name its host, and its port if that is not {}",
+                  address->text(), kDefaultPort);
     hosts.push_back(*address);
     start = end + 1;
   }
@@ -70,11 +83,21 @@ Result<> check_volume_name(std::string_view name) {
 Result<std::vector<Address>> parse_servers(std::string_view text) {
   std::vector<std::string> words;
   while (!text.empty()) {
+    // Without brackets, an IPv6 address must reach to a space or to the end.
+    const std::string alone(text.substr(0, text.find(' ')));
+    if (alone.find(':') != alone.npos && SocketAddress::from_numeric({alone})) {
+      words.push_back(alone);
+      text.remove_prefix(alone.size());
+      continue;
+    }
     const size_t end =
         std::min(text.find_first_of(": ", text[0] == '[' ? text.find(']') : 0), text.size());
     const std::string_view word = text.substr(0, end);
     text.remove_prefix(std::min(end + 1, text.size()));
-    if (is_number(word) && !words.empty()) {
+    const bool is_hex = std::ranges::all_of(word, [](unsigned char c) { return std::isxdigit(c); });
+    if ((is_hex && !word.empty() && text.starts_with(':')) || (is_number(word) && words.empty()))
+      return fail(EINVAL, "write an IPv6 address in brackets, and a port after its host");
+    if (is_number(word)) {
       words.back().append(":").append(word);
     } else if (!word.empty()) {
       words.emplace_back(word);

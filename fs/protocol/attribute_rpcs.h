@@ -131,6 +131,26 @@ struct GetSpace {
   };
 };
 
-using AttributeRpcs = RpcList<GetAttributes, SetAttributes, ReadLink, GetXattr, SetXattr, GetSpace>;
+/// Replaces the FileFlags of a regular file or a directory. From level 2 on.
+struct SetFlags {
+  static constexpr uint16_t kId = 54;
+  static constexpr std::string_view kName = "set_flags";
+  static constexpr RpcTraits kTraits{
+      To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
+      ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kSlow, Backups::kRunSameRequest,
+                   IfFull::kMayStopHalfWay}};
+  struct Request {
+    FileId file{};
+    uint8_t flags = 0;
+    [[nodiscard]] DirtyItems touches() const { return {DirtyItem::attributes_of(file)}; }
+    [[nodiscard]] Leftover leftover() const { return {Leftover::Heal::kAfterAnyFailure, file}; }
+    [[nodiscard]] NamedFiles named_files() const { return {{file}}; }
+    static auto fields(auto& m) { return std::tie(m.file, m.flags); }
+  };
+  using Reply = Changed;
+};
+
+using AttributeRpcs =
+    RpcList<GetAttributes, SetAttributes, ReadLink, GetXattr, SetXattr, GetSpace, SetFlags>;
 
 }  // namespace rdmafs::fs

@@ -20,6 +20,8 @@ struct SetFreeze {
     /// Once every backup has caught up, it syncs its disk. Any change after that is a lapse.
     kSeal = 1,
     kThaw = 2,
+    /// Changes nothing. It comes before kThaw, since a primary may thaw ahead of its backups.
+    kLook = 3,
   };
   /// Likewise.
   enum class State : uint8_t { kThawed = 0, kHeld = 1, kSealed = 2, kLapsed = 3 };

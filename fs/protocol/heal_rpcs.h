@@ -29,10 +29,12 @@ struct ItemState {
   std::vector<Block> blocks;
   /// The source knows that some of the file's bytes are wrong.
   bool is_rotten = false;
+  /// An orphan's subvolume label. The target labels all other files by walking its tree.
+  std::string orphan_label;
 
   static auto fields(auto& m) {
     return std::tie(m.item, m.attributes, m.is_orphan, m.link_target, m.xattrs, m.blocks,
-                    m.is_rotten);
+                    m.is_rotten, m.orphan_label);
   }
 };
 

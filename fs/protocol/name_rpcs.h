@@ -72,7 +72,25 @@ struct ListNames {
   };
 };
 
-/// Makes a file of any type. The name must be free. It may fail with kIdTaken.
+/// Finds the directory that a directory is in, on this brick. Release 1 does not know it.
+struct FindParent {
+  static constexpr uint16_t kId = 38;
+  static constexpr std::string_view kName = "find_parent";
+  static constexpr RpcTraits kTraits{To::kServingBrick, Resent::kRunsAgain, Right::kRead,
+                                     kNoChange};
+  struct Request {
+    FileId directory{};
+    [[nodiscard]] NamedFiles named_files() const { return {{directory}}; }
+    static auto fields(auto& m) { return std::tie(m.directory); }
+  };
+  struct Reply {
+    FileId parent{};
+    static auto fields(auto& m) { return std::tie(m.parent); }
+  };
+};
+
+/// Makes a file of any type. The name must be free. It may fail with kIdTaken. From level 2 on, an
+/// empty name makes a regular file as an orphan, as O_TMPFILE does.
 struct Create {
   static constexpr uint16_t kId = 34;
   static constexpr std::string_view kName = "create";
@@ -125,11 +143,12 @@ struct HardLink {
     FileId file{};
     Name name;
     bool in_doubt = false;
-    /// The file may be an orphan, if the trash holds it. This takes the volume key.
-    bool from_trash = false;
+    /// The file may be an orphan, if the sender has it open or, with the volume key, if the trash
+    /// holds it.
+    bool of_orphan = false;
     [[nodiscard]] DirtyItems touches() const { return items_of_link(name, file); }
     [[nodiscard]] NamedFiles named_files() const { return {{file, name.parent}}; }
-    static auto fields(auto& m) { return std::tie(m.file, m.name, m.in_doubt, m.from_trash); }
+    static auto fields(auto& m) { return std::tie(m.file, m.name, m.in_doubt, m.of_orphan); }
   };
   using Reply = Relinked;
 };
@@ -181,7 +200,8 @@ struct Rename {
       To::kServingBrick, Resent::kGetsCachedReply, Right::kWrite,
       ChangeTraits{Alters::kFiles, IfDegraded::kWaits, Speed::kQuick, Backups::kRunDerivedRequest,
                    IfFull::kLeavesNothing}};
-  enum class Mode : uint8_t { kReplace = 0, kNoReplace = 1, kExchange = 2 };
+  /// kWhiteout is from level 2 on. It is kReplace, and leaves the device 0:0 under the old name.
+  enum class Mode : uint8_t { kReplace = 0, kNoReplace = 1, kExchange = 2, kWhiteout = 3 };
   struct Request {
     Name from;
     Name to;
@@ -194,19 +214,25 @@ struct Rename {
     std::optional<FileId> replaced;
     /// As in Remove, for that file.
     std::optional<Trashing> trashing;
+    /// For kWhiteout, its id and its owner. It may fail with kIdTaken.
+    FileId whiteout{};
+    uint32_t uid = 0;
+    uint32_t gid = 0;
     [[nodiscard]] DirtyItems touches(const FileLookup& files) const {
       DirtyItems items = items_of_link(to, files.find(to).value_or(expected));
       std::ranges::move(items_of_link(from, expected), std::back_inserter(items));
+      if (mode == Mode::kWhiteout) items.push_back(DirtyItem::attributes_of(whiteout));
       return with_trash_log(std::move(items), trashing);
     }
     NamedFiles named_files() {
       NamedFiles files{{from.parent, to.parent}, {&expected}};
+      if (mode == Mode::kWhiteout) files.expected.push_back(&whiteout);
       if (replaced) files.expected.push_back(&*replaced);
       return files;
     }
     static auto fields(auto& m) {
       return std::tie(m.from, m.to, m.expected, m.mode, m.in_doubt, m.orphan_policy, m.replaced,
-                      m.trashing);
+                      m.trashing, m.whiteout, m.uid, m.gid);
     }
   };
   struct Reply {
@@ -216,9 +242,12 @@ struct Rename {
     /// The file that had the new name.
     std::optional<Attributes> other;
     std::optional<TrashPlace> trashed;
-    [[nodiscard]] std::array<Attributes, 2> retimed() const { return {from_parent, to_parent}; }
+    std::optional<Attributes> whiteout;
+    [[nodiscard]] std::array<Attributes, 3> retimed() const {
+      return {from_parent, to_parent, whiteout.value_or(Attributes())};
+    }
     static auto fields(auto& m) {
-      return std::tie(m.file, m.from_parent, m.to_parent, m.other, m.trashed);
+      return std::tie(m.file, m.from_parent, m.to_parent, m.other, m.trashed, m.whiteout);
     }
   };
 
@@ -230,6 +259,6 @@ struct Rename {
   }
 };
 
-using NameRpcs = RpcList<Lookup, ListNames, Create, HardLink, Remove, Rename>;
+using NameRpcs = RpcList<Lookup, ListNames, FindParent, Create, HardLink, Remove, Rename>;
 
 }  // namespace rdmafs::fs

@@ -47,6 +47,10 @@ inline XattrKind xattr_kind(std::string_view name) {
   return name == "security.capability" ? kCapability : kOtherXattr;
 }
 
+/// What chattr sets, from level 2 on.
+enum FileFlag : uint8_t { kImmutable = 1, kAppendOnly = 2 };
+constexpr unsigned kFlagsShift = 4;
+
 struct Attributes {
   FileId id = FileId::kNone;
   /// The *change counter*. It rises by one with each change to the file, and by any amount at other
@@ -64,6 +68,11 @@ struct Attributes {
   Time ctime;
   /// The XattrKinds that the file has, so that a client can deny the others without asking.
   uint8_t xattr_kinds = 0;
+
+  /// Its FileFlags. They travel in the kinds, which have all bits set if they are unknown.
+  [[nodiscard]] uint8_t flags() const {
+    return (xattr_kinds & 0x40) != 0 ? 0 : xattr_kinds >> kFlagsShift & 3;
+  }
 
   bool operator==(const Attributes&) const = default;
   static auto fields(auto& m) {

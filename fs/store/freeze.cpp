@@ -62,6 +62,8 @@ Freeze::State Freeze::take_step(const SetFreeze::Request& request) {
     case SetFreeze::Step::kThaw:
       state_ = State::kThawed;
       break;
+    case SetFreeze::Step::kLook:
+      return before;
   }
   save();
   return before;

@@ -189,8 +189,15 @@ Result<NoteSynced::Reply> Layouts::handle(const NoteSynced::Request& request) {
       layout->histories.size() != request.marks.size()) {
     return fail(kStaleLayout);
   }
-  for (size_t n = 0; n < request.marks.size(); ++n)
-    layout->histories[n].synced.raise_to(request.marks[n]);
+  for (size_t n = 0; n < request.marks.size(); ++n) {
+    // Such a mark is from before a cut, which ends in the same generation as it begins.
+    ObjectHistory& history = layout->histories[n];
+    if (request.marks[n].length > history.written.length ||
+        request.marks[n].version > history.written.version) {
+      return fail(kStaleLayout);
+    }
+    history.synced.raise_to(request.marks[n]);
+  }
   if (auto written = write_layout(*file->local, *layout); !written) return propagate(written);
   return Empty();
 }

@@ -15,6 +15,7 @@ Store::Store(std::unique_ptr<BrickDirectory> held, std::unique_ptr<Superblock> l
       tree(*directory, files, open_files, subvolumes, trash, name_locks, *superblock,
            deferred_closes),
       contents(*directory, files, open_files, guard, subvolumes, digests, *superblock, log),
+      flags(*directory, files, contents),
       layouts(*directory, files, guard, subvolumes, contents),
       objects(*directory, files, guard, contents, *superblock, deferred_closes),
       moves(*directory, files, guard, layouts),

@@ -4,6 +4,7 @@
 
 #include "fs/store/audit.h"
 #include "fs/store/client_records.h"
+#include "fs/store/file_flags.h"
 #include "fs/store/format/view_file.h"
 #include "fs/store/freeze.h"
 #include "fs/store/moves.h"
@@ -38,6 +39,8 @@ struct Store : Immovable {
       return moves.handle(request);
     } else if constexpr (requires { subvolumes.handle(request); }) {
       return subvolumes.handle(request);
+    } else if constexpr (requires { flags.handle(request); }) {
+      return flags.handle(request);
     } else if constexpr (requires { trash.handle(request); }) {
       return trash.handle(request);
     } else if constexpr (requires { clients.handle(request); }) {
@@ -55,6 +58,7 @@ struct Store : Immovable {
   template <class Rpc>
   Result<typename Rpc::Reply> change(const typename Rpc::Request& request) {
     const auto run = [&]() -> Result<typename Rpc::Reply> {
+      if (auto allowed = flags.check(request); !allowed) return propagate(allowed);
       return checked(handle(request), true);
     };
     return Rpc::kTraits.change->alters == Alters::kFiles ? freeze.admit(run) : run();
@@ -91,6 +95,7 @@ struct Store : Immovable {
   TrashLogs trash;
   Tree tree;
   Contents contents;
+  FileFlags flags;
   Layouts layouts;
   Objects objects;
   Moves moves;

@@ -14,6 +14,7 @@ Result<LocalFile> make_entry(const File& parent, const Create::Request& request,
                              mode_t permissions) {
   const std::string& name = request.name.text;
   const mode_t type = request.mode & S_IFMT;
+  if (name.empty()) return parent->open(".", O_RDWR | O_TMPFILE | O_NOATIME, permissions);
   if (type == S_IFREG)
     return parent->open(name, O_RDWR | O_CREAT | O_EXCL | O_NOATIME, permissions);
   const auto made = type == S_IFLNK
@@ -40,6 +41,8 @@ std::optional<unsigned> rename_flags(Rename::Mode mode) {
       return RENAME_NOREPLACE;
     case Rename::Mode::kExchange:
       return RENAME_EXCHANGE;
+    case Rename::Mode::kWhiteout:
+      return RENAME_WHITEOUT;
   }
   return std::nullopt;
 }
@@ -114,6 +117,15 @@ Result<ListNames::Reply> Tree::handle(const ListNames::Request& request) {
   return reply;
 }
 
+Result<FindParent::Reply> Tree::handle(const FindParent::Request& request) {
+  if (request.directory == FileId::kRoot) return FindParent::Reply{FileId::kRoot};
+  const auto directory = open_directory(request.directory);
+  const auto above = directory ? (*directory)->find("..") : propagate(directory);
+  const auto parent = above ? files_.labels().read(*above) : propagate(above);
+  if (!parent) return fail(parent.code() == ENOENT ? ESTALE : parent.code());
+  return FindParent::Reply{*parent};
+}
+
 Result<Relinked> Tree::relinked(const File& file, const File& parent) {
   const auto of_parent = files_.changed(parent);
   if (!of_parent) return propagate(of_parent);
@@ -142,12 +154,25 @@ Result<Relinked> Tree::found_by_doubtful(const Create::Request& request, const F
   return file->id == request.file ? relinked(*file, parent) : fail(EEXIST);
 }
 
+// Until its last step, a crash leaves nothing.
+Result<File> Tree::create_orphan(const File& parent, const Create::Request& request) {
+  auto file = files_.create(parent, "", request.file, [&] { return make_file(parent, request); });
+  if (!file) return file;
+  Result<> done = without_value(subvolumes_.admit_restore(*file, parent));
+  if (done) done = open_files_.adopt(file->id, *file->local);
+  if (!done) files_.forget({file->id, nullptr});
+  return done ? file : propagate(done);
+}
+
 Result<Create::Reply> Tree::handle(const Create::Request& request) {
   const bool is_junction = S_ISDIR(request.mode) && directory_.is_junction(request.file);
   if (!is_junction && !superblock_.was_issued(request.file)) return fail(kIdTaken);
   if (request.payload.size() > ReadLink::kMaxTargetBytes) return fail(ENAMETOOLONG);
   const auto locks = name_locks_.lock(request.name.parent, request.file);
-  const auto parent = parent_of(request.name, Use::kNew);
+  const bool is_orphan = request.name.text.empty() && S_ISREG(request.mode) &&
+                         request.handle != 0 && !is_junction && directory_.level() >= 2;
+  const auto parent =
+      is_orphan ? open_directory(request.name.parent) : parent_of(request.name, Use::kNew);
   if (!parent) return propagate(parent);
   const auto existing = files_.open(request.file);
   if (!existing && existing.code() != ESTALE) return propagate(existing);
@@ -155,6 +180,10 @@ Result<Create::Reply> Tree::handle(const Create::Request& request) {
     if (!request.in_doubt) return fail(kIdTaken);
     rare<"a creation in doubt finds its own file">();
     return relinked(*existing, *parent);
+  }
+  if (is_orphan) {
+    const auto file = create_orphan(*parent, request);
+    return file ? relinked(*file, *parent) : propagate(file);
   }
   const auto taken = (*parent)->find(request.name.text);
   if (taken) return request.in_doubt ? found_by_doubtful(request, *parent, *taken) : fail(EEXIST);
@@ -175,7 +204,7 @@ Result<HardLink::Reply> Tree::handle(const HardLink::Request& request) {
   const auto file = files_.open(request.file);
   if (!file) return propagate(file);
   const bool is_orphan = open_files_.is_orphan(file->id);
-  if ((is_orphan && !request.from_trash) || is_object(file->id)) return fail(ESTALE);
+  if ((is_orphan && !request.of_orphan) || is_object(file->id)) return fail(ESTALE);
   if (is_orphan) {
     const auto inside = restore(*file, *parent, request.name.text);
     if (!inside) return propagate(inside);
@@ -301,6 +330,24 @@ Result<Rename::Reply> Tree::renamed(const File& file, const File& from, const Fi
   return Rename::Reply{at_target->file, *at_source, at_target->parent, other};
 }
 
+Result<> Tree::check_whiteout(const Rename::Request& request, const File& parent) {
+  if (directory_.level() < 2 || directory_.is_junction(request.expected)) return fail(EINVAL);
+  if (!superblock_.was_issued(request.whiteout) || files_.open(request.whiteout).code() != ESTALE)
+    return fail(kIdTaken);
+  return subvolumes_.check_room_for_file(parent);
+}
+
+// The disk has made it, in one step with the rename. If a crash comes now, a lookup gives it an id.
+Result<Attributes> Tree::label_whiteout(const Rename::Request& request, const File& parent) {
+  const std::string& name = request.from.text;
+  const auto file = subvolumes_.count_creation(parent, request.whiteout, [&] {
+    return files_.create(parent, name, request.whiteout, [&] { return parent->find(name); });
+  });
+  const auto owned =
+      file ? (*file)->apply({.uid = request.uid, .gid = request.gid}) : propagate(file);
+  return owned ? files_.changed(*file) : propagate(owned);
+}
+
 Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
   const auto flags = rename_flags(request.mode);
   if (!flags) return fail(EINVAL);
@@ -327,17 +374,32 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
     return fail(kOtherTarget);
   const auto inside = subvolumes_.admit_rename(*from, *to);
   if (!inside) return propagate(inside);
+  const bool leaves_whiteout =
+      request.mode == Rename::Mode::kWhiteout && !(other && other->id == file->id);
+  if (auto able = leaves_whiteout ? check_whiteout(request, *from) : Result<>(); !able)
+    return propagate(able);
+  const auto finish = [&](std::optional<Attributes> displaced) -> Result<Rename::Reply> {
+    std::optional<Attributes> whiteout;
+    if (leaves_whiteout) {
+      const auto made = label_whiteout(request, *from);
+      if (!made) return fail(EIO);  // The rename stands, so the copies must be compared.
+      whiteout = *made;
+    }
+    auto reply = renamed(*file, *from, *to, displaced);
+    if (reply) reply->whiteout = whiteout;
+    return reply;
+  };
   const auto rename = [&] {
     return (*from)->rename(request.from.text, *to->local, request.to.text, *flags);
   };
-  if (other && other->id != file->id && request.mode == Rename::Mode::kReplace) {
+  if (other && other->id != file->id && (*flags & ~RENAME_WHITEOUT) == 0) {
     if (directory_.is_junction(other->id)) return fail(EBUSY);  // Its subvolume may not be empty.
     const auto unlinked = discard(request, *to, request.to.text, *other, rename);
     if (is_inconclusive(unlinked.code()) && *inside)
       std::ignore = subvolumes_.accounts().doubt((*inside)->root);
     if (!unlinked) return propagate(unlinked);
     subvolumes_.note_named(*inside, *file);
-    auto reply = renamed(*file, *from, *to, unlinked->left);
+    auto reply = finish(unlinked->left);
     if (reply) reply->trashed = unlinked->trashed;
     return reply;
   }
@@ -345,7 +407,7 @@ Result<Rename::Reply> Tree::handle(const Rename::Request& request) {
   subvolumes_.note_named(*inside, *file);
   if (other) subvolumes_.note_named(*inside, *other);
   const auto swapped = other ? files_.changed(*other) : Result<Attributes>(propagate(other));
-  return renamed(*file, *from, *to, swapped ? std::optional(*swapped) : std::nullopt);
+  return finish(swapped ? std::optional(*swapped) : std::nullopt);
 }
 
 }  // namespace rdmafs::fs

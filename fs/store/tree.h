@@ -28,6 +28,7 @@ class Tree : Immovable {
   Result<> handle(const GrantIds::Retire& request) { return superblock_.retire_id(request.last); }
   Result<Attributes> handle(const Lookup::Request& request);
   Result<ListNames::Reply> handle(const ListNames::Request& request);
+  Result<FindParent::Reply> handle(const FindParent::Request& request);
   Result<Create::Reply> handle(const Create::Request& request);
   Result<HardLink::Reply> handle(const HardLink::Request& request);
   Result<Remove::Reply> handle(const Remove::Request& request);
@@ -56,6 +57,9 @@ class Tree : Immovable {
                            const File& file, const std::function<Result<>()>& remove);
   Result<Subvolumes::Inside> restore(const File& orphan, const File& parent,
                                      const std::string& name);
+  Result<File> create_orphan(const File& parent, const Create::Request& request);
+  Result<> check_whiteout(const Rename::Request& request, const File& parent);
+  Result<Attributes> label_whiteout(const Rename::Request& request, const File& parent);
   bool may_have_lost_id(const LocalFile& file);
   Result<Relinked> found_by_doubtful(const Create::Request& request, const File& parent,
                                      const LocalFile& taken);

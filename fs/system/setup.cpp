@@ -1,7 +1,10 @@
 #include "fs/system/setup.h"
 
 #include <execinfo.h>
+#include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,6 +14,9 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <mutex>
+
+#include "net/base/fd.h"
 
 namespace rdmafs::fs {
 
@@ -41,7 +47,48 @@ void report_crashes() {
   }
 }
 
+// With fewer cores, a copy thread would only take turns with the loop and the application.
+unsigned copy_threads(const Options& options) {
+  const unsigned cores = uv_available_parallelism();
+  return options.copy_threads.value_or(cores < 4 ? 0 : std::min(cores / 2, 8U));
+}
+
+/// Returns how many of them could run at once.
+size_t try_threads(size_t count) {
+  std::mutex gate;
+  std::unique_lock closed(gate);
+  const auto pass = [](void* mutex) -> void* {
+    const std::lock_guard passing(*static_cast<std::mutex*>(mutex));
+    return nullptr;
+  };
+  std::vector<pthread_t> threads;
+  for (pthread_t next{};
+       threads.size() < count && ::pthread_create(&next, nullptr, pass, &gate) == 0;)
+    threads.push_back(next);
+  closed.unlock();
+  for (const pthread_t thread : threads) ::pthread_join(thread, nullptr);
+  return threads.size();
+}
+
 }  // namespace
+
+Result<> check_resources(const Options& options, size_t other_jobs) {
+  constexpr size_t kLeastDescriptors = 24;
+  constexpr size_t kSpareThreads = 2;
+  for (std::vector<Fd> open; open.size() < kLeastDescriptors;) {
+    if (open.emplace_back(::eventfd(0, EFD_CLOEXEC))) continue;
+    return fail(EMFILE,
+                "it needs {} free file descriptors, and has {}; raise `ulimit -n` or LimitNOFILE",
+                kLeastDescriptors, open.size() - 1);
+  }
+  const size_t wanted = other_jobs + copy_threads(options) + kSpareThreads;
+  const size_t started = try_threads(wanted);
+  if (started == wanted) return {};
+  return fail(
+      EAGAIN,
+      "it needs {} threads, and can start {}; raise `ulimit -u` or TasksMax, or `ulimit -v`",
+      wanted, started);
+}
 
 void prepare_process() {
   report_crashes();
@@ -64,9 +111,7 @@ void prepare_process() {
 
 void prepare_loop(Loop& loop, const Options& options, size_t other_jobs) {
   loop.set_spin_time(std::chrono::microseconds(options.busy_poll_us));
-  // With fewer cores, a copy thread would only take turns with the loop and the application.
-  const unsigned cores = uv_available_parallelism();
-  loop.set_copy_threads(options.copy_threads.value_or(cores < 4 ? 0 : std::min(cores / 2, 8U)));
+  loop.set_copy_threads(copy_threads(options));
   // In a smaller pool, jobs that wait for a request could keep its copy from running.
   ::setenv("UV_THREADPOOL_SIZE", std::to_string(other_jobs + loop.copy_threads()).c_str(), 1);
 }
@@ -83,6 +128,8 @@ Result<Log::Sink> open_log(const Options& options) {
 
 void reopen_log(Log& log, const Options& options) {
   if (options.log_file.empty()) return;
+  // By now a brick has no umask.
+  std::ignore = Fd(::open(options.log_file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0640));
   if (const auto sink = open_log(options)) {
     log.set_sink(*sink);
   } else {

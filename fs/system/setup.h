@@ -11,6 +11,10 @@ namespace rdmafs::fs {
 /// Sets signals, limits and the allocator up for serving. Call it before any thread starts.
 void prepare_process();
 
+/// Call before making a loop, since libuv aborts if it cannot have its descriptors or threads. See
+/// prepare_loop().
+Result<> check_resources(const Options& options, size_t other_jobs);
+
 /// Applies busy-poll and copy-threads, and sizes libuv's pool for those threads and for
 /// `other_jobs`. Call it before the first job.
 void prepare_loop(Loop& loop, const Options& options, size_t other_jobs);

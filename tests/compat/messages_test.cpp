@@ -497,7 +497,7 @@ TEST_F(Messages, OfLevel2ForUpkeep) {
   pin("2.trash_entry", TrashEntry{place, true, record});
   rpc<Remove>("2.remove_to_trash", {.trashing = trashing}, {.trashed = place});
   rpc<Rename>("2.rename_to_trash", {.trashing = trashing}, {.trashed = place});
-  rpc<HardLink>("2.link_from_trash", {.from_trash = true});
+  rpc<HardLink>("2.link_from_trash", {.of_orphan = true});
   rpc<ListNameless>("2.list_trash_logs", {.with_trash_logs = true});
   rpc<ListTrash>("list_trash", {place}, {place});
   rpc<DropTrash>("drop_trash", {place.log, {{1, kFile}}});
@@ -514,9 +514,19 @@ TEST_F(Messages, OfLevel2ForUpkeep) {
                                              .frozen_seconds = 7});
   pin("disk.digest", Digest{1, 2, 3, 4, Health::kRotten, 5});
   values("health", Health::kSound, Health::kRotten, Health::kUnreadable);
-  values("freeze_step", SetFreeze::Step::kHold, SetFreeze::Step::kSeal, SetFreeze::Step::kThaw);
+  values("freeze_step", SetFreeze::Step::kHold, SetFreeze::Step::kSeal, SetFreeze::Step::kThaw,
+         SetFreeze::Step::kLook);
   values("freeze_state", SetFreeze::State::kThawed, SetFreeze::State::kHeld,
          SetFreeze::State::kSealed, SetFreeze::State::kLapsed);
+}
+
+TEST_F(Messages, OfLevel2ForWhatProgramsCall) {
+  rpc<FindParent>("find_parent", {kFile}, {kFile});
+  rpc<SetFlags>("set_flags", {kFile, 1});
+  rpc<Rename>("2.rename_with_whiteout",
+              {.mode = Rename::Mode::kWhiteout, .whiteout = kFile, .uid = 1, .gid = 2},
+              {.whiteout = kAttributes});
+  values("file_flag", kImmutable, kAppendOnly);
 }
 
 TEST_F(Messages, OfAMountThatHandsOver) {

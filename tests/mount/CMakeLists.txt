@@ -1,6 +1,6 @@
 # `here` runs on one brick. `any_volume` runs again, striped and replicated.
-set(here "-PowerCut.*:Quota.*") # Those run in the lab.
-set(any_volume "Model.*:HandOver.*:Data.*:Delegations.ASecondEpoch*:Delegations.AClosed*:Delegations.AFrozen*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
+set(here "-PowerCut.*:Quota.*:Export.*") # Those run in the lab.
+set(any_volume "Model.*:HandOver.*:Features.*:Data.*:Delegations.ASecondEpoch*:Delegations.AClosed*:Delegations.AFrozen*:Sharing.*:Names.*:Permissions.*:Tools.*:*Locks.*:*Lease.*")
 if(RDMAFS_SANITIZE STREQUAL "thread")
   set(here "Model.MountsThatCacheNoNames*:Data.*:Delegations.AClosed*:Durability.*:Library.*:Metrics.*:Restart.*:HandOver.*")
   set(any_volume "Data.*")
@@ -13,8 +13,10 @@ endif()
 rdmafs_test(mount_test LABEL mount TIMEOUT 3600 FILTER "${here}"
   SOURCES
     command_test.cpp
+    convention_test.cpp
     cost_test.cpp
     data_test.cpp
+    feature_test.cpp
     delegation_test.cpp
     durability_test.cpp
     hand_over_test.cpp
@@ -37,7 +39,7 @@ endfunction()
 run_on_shape(Striped 3x1 Data.CopyFileRangeStaysOnTheBrick)
 run_on_shape(Replicated 1x3 Names.ExistingFiles*)
 if(NOT RDMAFS_SANITIZE)
-  set(any_volume "Model.MountsThatCacheNoNames*:Data.*:Delegations.AClosed*:Names.*:*Locks.*")
+  set(any_volume "Model.MountsThatCacheNoNames*:Data.*:Delegations.AClosed*:Features.*:Names.*:*Locks.*")
   run_on_shape(InSubvolume 2x1-subvolume Data.CopyFileRangeStaysOnTheBrick:Names.ExistingFiles*)
 endif()
 

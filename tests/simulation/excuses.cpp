@@ -58,6 +58,8 @@ void Excuses::note_exit(Member& member) {
 void Excuses::note_unsynced_at_risk(Member& member) {
   if (must_hide_faults) return;
   member.may_lack_unsynced = true;
+  // A brick that is leaving may then be the better copy, and does not take over by itself.
+  may_need_promotion |= shape_.is_reshaped && !shape_.is_calm;
   if (copies == 1 || views_[member.group].in_sync == std::set{member.host.id()})
     declare_loss(member.host.machine.name + " has no mirror in sync");
 }

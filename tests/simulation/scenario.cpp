@@ -71,7 +71,8 @@ class Scenario : Immovable {
       const auto has_it = [&](const Member& one) { return has_canary_part(one.host, part); };
       const bool has_left =
           world_.excuses.promises_are_void() && std::ranges::any_of(world_.former_members, has_it);
-      if (!has_left && std::ranges::none_of(world_.members, has_it))
+      if (!has_left && !world_.excuses.has_lost_objects() &&
+          std::ranges::none_of(world_.members, has_it))
         broken(fmt::format("no copy is left of '{}', which all had synced", part));
     }
     for (ClientHost& client : world_.clients) client.shut_down();

@@ -147,5 +147,17 @@ TEST_F(Keys, ARevocationUnderLoadReachesABrickThatWasKilledMeanwhile) {
   EXPECT_TRUE(exists("thief/log"));
 }
 
+TEST_F(Keys, ASubvolumesUnlinkedOpenFileOutlastsTheReplacementOfItsBrick) {
+  create_volume({1, 1});
+  sh("rdmafs subvolume create " + volume("/vol/own") + " --key-file key");
+  issue("guest", "/own");
+  mount_with("guest", "/own");
+  write_file("guest/file", "still here");
+  const Fd file = open_file("guest/file", O_RDWR | O_DIRECT);
+  must(unlink("guest/file"));
+  reshape("replace-brick", brick().address() + blank_bricks(1));
+  EXPECT_EQ(read_at(file, 0, 4096), "still here");
+}
+
 }  // namespace
 }  // namespace rdmafs::test

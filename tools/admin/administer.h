@@ -14,6 +14,9 @@ inline int administer(Arguments& arguments, Words words, const std::function<Res
   if (const auto status = arguments.parse(std::move(words))) return *status;
   if (auto sound = check(); !sound) return complain(sound.error(), kWrongUsage);
   fs::prepare_process();
+  constexpr size_t kDefaultPool = 4;
+  if (auto enough = fs::check_resources({.copy_threads = 0}, kDefaultPool); !enough)
+    return conclude(enough);
   const auto admin = Admin::open(arguments.settings());
   return conclude(admin ? act(**admin) : propagate(admin));
 }

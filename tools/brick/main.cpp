@@ -192,6 +192,7 @@ Result<> run(fs::Brick::Config config, const Address& listen) {
   fs::prepare_process();
   fs::submit_to_quotas();
   const fs::Options options = fs::resolve_options({}, config.settings);
+  if (auto enough = fs::check_resources(options, UvJobs::kFullPool); !enough) return enough;
   UvLoop loop;
   fs::prepare_loop(loop, options, UvJobs::kFullPool);
   loop.run_lone_jobs_in_place();
@@ -199,6 +200,7 @@ Result<> run(fs::Brick::Config config, const Address& listen) {
   if (!sink) return propagate(sink);
   loop.log().set_sink(*sink);
   loop.log().set_level(options.log_level);
+  loop.on_signal(SIGHUP, [&] { fs::reopen_log(loop.log(), options); });
 
   const auto addresses = loop.run(loop.resolve(listen));
   if (!addresses) return propagate(addresses);

@@ -40,6 +40,9 @@ inline std::string list_commands(std::string_view program, std::span<const Comma
 
 /// `commands` is the list of the others, for --help.
 int mount_command(Words words, const std::string& commands);
+int mount_helper(Words words);
+/// Empty unless the words are those with which a restarting mount starts its successor.
+std::optional<int> take_over_command(const Words& words);
 int bench_command(Words words);
 int clients_command(Words words);
 int doctor_command(Words words);

@@ -15,12 +15,14 @@
 namespace rdmafs::tools {
 namespace {
 
+/// Twice the background jobs, which drop the kernel's pages and may wait for a brick to do so.
+constexpr size_t kMountJobs = 16;
 /// With fallback=off, a link may take a minute to fail.
 constexpr Duration kIntroductionLimit = 90s;
 /// Calls wait meanwhile.
 constexpr Duration kStateLimit = 10s;
 
-/// FUSE's mount helper drops that option on its way here, so it is looked up at its source too.
+/// Without a helper of our own, FUSE's drops that option, so it is looked up at its source too.
 bool is_netdev(const MountPlan& plan) {
   if (std::ranges::count(plan.settings, "_netdev", &fs::Setting::name) != 0) return true;
   const std::unique_ptr<FILE, int (*)(FILE*)> fstab(::setmntent(_PATH_MNTTAB, "re"), ::endmntent);
@@ -46,8 +48,7 @@ class MountProcess : Immovable {
         config_{std::move(address), plan_.settings},
         tcp_(loop_),
         network_{tcp_, keys, fs::rdma_on_demand(loop_, rdma_), fs::host_name(), own_.encryption} {
-    // Twice the background jobs, which drop the kernel's pages and may wait for a brick to do so.
-    fs::prepare_loop(loop_, own_, 16);
+    fs::prepare_loop(loop_, own_, kMountJobs);
     loop_.log().set_level(own_.log_level);
   }
 
@@ -116,7 +117,9 @@ Result<> MountProcess::connect(const std::function<void()>& before_retry) {
 }
 
 void MountProcess::make_mount() {
-  const auto status = [this] { return status_json(*volume_, loop_.stats(), plan_.mountpoint); };
+  const auto status = [this] {
+    return status_json(*volume_, loop_.stats(), plan_.mountpoint, plan_.settings);
+  };
   mount_.emplace(loop_, *volume_,
                  client::fuse::Mount::Hooks{status, std::bind_front(&MountProcess::restart, this)});
   for (const int signal : {SIGTERM, SIGINT}) loop_.on_signal(signal, [this] { mount_->end(); });
@@ -232,6 +235,9 @@ Result<> MountProcess::take_over(const std::vector<fs::Member>& bricks) {
 
 Result<> run_mount(const MountPlan& plan, const std::function<void()>& ready) {
   fs::prepare_process();
+  if (auto enough = fs::check_resources(fs::resolve_options({}, plan.settings), kMountJobs);
+      !enough)
+    return enough;
   const auto address = fs::VolumeAddress::parse(plan.source);
   const auto key =
       address ? Key::load(fs::resolve_options({}, plan.settings).key_file) : propagate(address);

@@ -57,7 +57,11 @@ Json describe_link(const client::Volume::BrickStatus& status, size_t longest_rea
 }  // namespace
 
 std::string status_json(const client::Volume& volume, const Stats& stats,
-                        const std::string& mountpoint) {
+                        const std::string& mountpoint, std::span<const fs::Setting> settings) {
+  Json options = Json::object();
+  for (const fs::Setting& setting : settings) {
+    if (fs::is_option(setting.name)) options[setting.name] = setting.value;
+  }
   Json bricks = Json::array();
   uint64_t rpcs = 0;
   const auto all = volume.status();
@@ -78,6 +82,7 @@ std::string status_json(const client::Volume& volume, const Stats& stats,
              {"mountpoint", mountpoint},
              {"pid", ::getpid()},
              {"version", RDMAFS_VERSION},
+             {"options", options},
              {"damaged_messages", stats.damaged_messages},
              {"copy_jobs", stats.copy_jobs},
              {"delegations", stats.delegations},

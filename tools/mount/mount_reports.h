@@ -11,7 +11,7 @@ namespace rdmafs::tools {
 
 /// For `rdmafs status` and `rdmafs top`.
 std::string status_json(const client::Volume& volume, const Stats& stats,
-                        const std::string& mountpoint);
+                        const std::string& mountpoint, std::span<const fs::Setting> settings);
 /// For Prometheus.
 std::string mount_metrics(const client::Volume& volume, const Stats& stats,
                           const rdma::Counters& counters);

@@ -1,12 +1,23 @@
+install(FILES rdmafs.8 rdmafs-brick.8 mount.rdmafs.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
 foreach(program rdmafs rdmafs-brick)
-  add_custom_command(OUTPUT ${program}.8
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/write-manual $<TARGET_FILE:${program}> ${program}.8
-    DEPENDS ${program} write-manual)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${program}.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
   install(FILES completion.bash RENAME ${program}
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endforeach()
-add_custom_target(manual ALL DEPENDS rdmafs.8 rdmafs-brick.8)
+
+# rdmafs is mount(8)'s helper when it is run by these names. mount(8) looks for helpers only in
+# /sbin, which is /usr/sbin, so an installation in /usr/local puts its links there.
+install(CODE "
+  set(folder \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_SBINDIR}\")
+  set(program ../${CMAKE_INSTALL_BINDIR}/rdmafs)
+  if(CMAKE_INSTALL_PREFIX STREQUAL /usr/local)
+    set(folder /usr/sbin)
+    set(program ../local/${CMAKE_INSTALL_BINDIR}/rdmafs)
+  endif()
+  file(MAKE_DIRECTORY \"\$ENV{DESTDIR}\${folder}\")
+  foreach(type rdmafs fuse.rdmafs)
+    file(CREATE_LINK \${program} \"\$ENV{DESTDIR}\${folder}/mount.\${type}\" SYMBOLIC)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${folder}/mount.\${type}\")
+  endforeach()")
 
 install(FILES rdmafs-brick@.service DESTINATION lib/systemd/system)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md alerts.yml TYPE DOC)
@@ -23,4 +34,15 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "fuse3, ibverbs-providers")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS rdma-core) # It loads the drivers at boot.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "etcd-server, libuv1-dev")
+set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
+set(CPACK_RPM_PACKAGE_REQUIRES "fuse3, libibverbs")
+set(CPACK_RPM_PACKAGE_SUGGESTS rdma-core)
+set(CPACK_RPM_PACKAGE_RELOCATABLE OFF)
+set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none")
+# Other packages own these folders.
+set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
+  /usr/sbin /usr/share/man /usr/share/man/man8 /usr/share/bash-completion
+  /usr/share/bash-completion/completions /usr/lib/systemd /usr/lib/systemd/system
+  /usr/${CMAKE_INSTALL_LIBDIR} /usr/${CMAKE_INSTALL_LIBDIR}/pkgconfig /usr/${CMAKE_INSTALL_LIBDIR}/cmake)
 include(CPack)

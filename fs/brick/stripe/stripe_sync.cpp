@@ -68,7 +68,7 @@ Task<> StripeSync::note_synced(const Layout& layout, const std::vector<GroupVeri
                                                      : history.owed(group->verifier));
     is_news |= request.marks.back() != history.synced;
   }
-  if (!is_news) co_return;
+  if (!is_news || layout.cut_at) co_return;  // The cut may have ended, and lowered the marks.
   [[maybe_unused]]
   const auto noted = co_await store_.change<NoteSynced>(std::move(request));
 }

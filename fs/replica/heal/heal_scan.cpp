@@ -104,6 +104,7 @@ struct Scanner {
     const auto described = file ? describe_file(store, *file, state) : propagate(file);
     if (described.code() == ESTALE) return state;
     if (!described) return propagate(described);
+    if (state.is_orphan) state.orphan_label = (*file)->get_xattr(kSubvolumeLabelXattr).value_or("");
     if (item.begin >= item.end) return state;
     if ((*file)->is_directory())
       items.insert({{Kind::kSourceNames, item.file}, {Kind::kTargetNames, item.file}});
@@ -275,9 +276,11 @@ Result<std::vector<ItemState::Block>> digest_blocks(const LocalFile& file, uint6
 }
 
 Result<std::vector<Xattr>> read_xattrs(const LocalFile& file) {
-  if (file.is_directory()) return file.portable_xattrs({kDeclarationXattr});
-  if (!file.is_regular()) return file.portable_xattrs();
-  return file.portable_xattrs({kLayoutXattr, kGenerationXattr, kMoveXattr});
+  std::vector<std::string> own;
+  if (file.is_directory()) own = {kDeclarationXattr};
+  if (file.is_regular()) own = {kLayoutXattr, kGenerationXattr, kMoveXattr};
+  for (const auto& flag : kFlagXattrs) own.emplace_back(flag.second);
+  return file.portable_xattrs(own);
 }
 
 bool has_layout(const std::vector<Xattr>& xattrs) {

@@ -313,6 +313,7 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
   if (std::ranges::any_of(state.xattrs, is_cut)) store_.layouts.cuts().add(file.id);
   if (std::ranges::count(state.xattrs, kMoveXattr, &Xattr::name) != 0)
     store_.moves.notes().add(file.id);
+  if (done && wanted.flags() != 0) done = store_.flags.note_in_use();
   if (done) done = mend_xattrs(*file.local, state.xattrs);
   // The primary may have had no room for a subvolume's label.
   if (lacks_xattr_room(done.code()) && file->remove_xattr(kSubvolumeLabelXattr))
@@ -323,6 +324,10 @@ Result<> HealTarget::mend_attributes(const File& file, const ItemState& state) {
     done = store_.files.labels().spill(*file.local, file.id);
     if (done) done = mend_xattrs(*file.local, {});
     if (done) done = mend_xattrs(*file.local, state.xattrs);
+  }
+  if (done && !state.orphan_label.empty()) {
+    done = file->set_xattr(kSubvolumeLabelXattr, state.orphan_label, 0);
+    if (lacks_xattr_room(done.code())) done = {};
   }
   const bool is_declared = std::ranges::count(state.xattrs, kDeclarationXattr, &Xattr::name) != 0;
   if (done && (is_declared || store_.directory->is_junction(file.id)))

@@ -33,7 +33,8 @@ Result<LocalFile> LocalFile::own(Disk& disk, const Result<Disk::Descriptor>& ope
   LocalFile file;
   file.disk_ = &disk;
   file.fd_ = *opened;
-  if ((flags & O_PATH) == 0) file.opened_as_ = (flags & O_DIRECTORY) != 0 ? S_IFDIR : S_IFREG;
+  if ((flags & O_PATH) == 0)
+    file.opened_as_ = (flags & O_TMPFILE) == O_DIRECTORY ? S_IFDIR : S_IFREG;
   return file;
 }
 
@@ -181,6 +182,8 @@ Result<uint8_t> LocalFile::xattr_kinds() const {
   uint8_t kinds = 0;
   for (const std::string& name : *names) {
     if (name == kLayoutXattr) kinds |= kHasLayout;
+    for (const auto& [flag, its_name] : kFlagXattrs)
+      kinds |= name == its_name ? flag << kFlagsShift : 0;
     if (!name.starts_with(kPrivateXattrPrefix)) kinds |= xattr_kind(name);
   }
   return kinds;

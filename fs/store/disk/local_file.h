@@ -17,6 +17,9 @@ constexpr std::string_view kPrivateXattrPrefix = "trusted.rdmafs.";
 /// Eight bytes, little-endian.
 constexpr const char* kIdXattr = "trusted.rdmafs.id";
 constexpr const char* kLayoutXattr = "trusted.rdmafs.layout";
+/// Each is empty, and there while its file has the flag.
+inline constexpr std::array kFlagXattrs{std::pair(kImmutable, "trusted.rdmafs.immutable"),
+                                        std::pair(kAppendOnly, "trusted.rdmafs.append-only")};
 /// Linux removes it whenever the file is written.
 constexpr const char* kCapabilityXattr = "security.capability";
 /// An XattrKind for a file that has a layout. It is never sent to clients.
@@ -113,7 +116,7 @@ class LocalFile {
   Result<std::vector<std::string>> xattr_names() const;
   /// Those that every copy of the file is to have, and then those of `own` that it has.
   Result<std::vector<Xattr>> portable_xattrs(const std::vector<std::string>& own = {}) const;
-  /// The XattrKinds that the file has, and kHasLayout.
+  /// The XattrKinds that the file has, its flags, and kHasLayout.
   Result<uint8_t> xattr_kinds() const;
 
   // ---- Data

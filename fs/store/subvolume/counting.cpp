@@ -125,6 +125,12 @@ Result<File> Subvolumes::count_creation(const File& parent, FileId id,
   return file;
 }
 
+Result<> Subvolumes::check_room_for_file(const File& parent) {
+  const auto label = around_entries(parent);
+  return label && *label && enforces_ ? accounts_.check_room(**label, {.files = 1})
+                                      : without_value(label);
+}
+
 Result<Subvolumes::Inside> Subvolumes::admit_rename(const File& from, const File& to) {
   auto target = around_entries(to);
   if (!target || !enforces_ || from.id == to.id) return target;

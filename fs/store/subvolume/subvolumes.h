@@ -58,6 +58,8 @@ class Subvolumes : Immovable {
   // ---- Changes to names. The caller has locked the directories.
   Result<File> count_creation(const File& parent, FileId id,
                               const std::function<Result<File>()>& create);
+  /// For a creation that cannot be taken back.
+  Result<> check_room_for_file(const File& parent);
   /// Each fails with EXDEV at a border, and otherwise returns where the new name is.
   Result<Inside> admit_rename(const File& from, const File& to);
   Result<Inside> admit_link(const File& file, const File& to);

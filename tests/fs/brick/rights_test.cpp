@@ -13,12 +13,12 @@ using fs::FileId;
 
 /// Stated here apart from the traits, so that a wrong trait is found.
 const std::set<std::string_view> kReading{
-    "reclaim",        "open",       "release",         "lock",      "lookup", "list",
-    "get_attributes", "read_link",  "get_xattr",       "get_space", "read",   "sync",
-    "seek",           "get_layout", "list_subvolumes", "get_pass"};
+    "reclaim",        "open",       "release",         "lock",      "lookup",     "list",
+    "get_attributes", "read_link",  "get_xattr",       "get_space", "read",       "sync",
+    "seek",           "get_layout", "list_subvolumes", "get_pass",  "find_parent"};
 const std::set<std::string_view> kWriting{
     "grant_ids", "create", "link",     "remove",     "rename",  "set_attributes", "set_xattr",
-    "write",     "append", "allocate", "copy_range", "prepare", "commit"};
+    "write",     "append", "allocate", "copy_range", "prepare", "commit",         "set_flags"};
 
 /// Only what is outside the subvolume /own has these.
 constexpr uint32_t kSecretOwner = 0x5ec2e7;

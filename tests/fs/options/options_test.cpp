@@ -62,10 +62,13 @@ TEST(Options, EverySpellingGivesTheCanonicalOne) {
            {"rdma.bulk-size=1.5 MiB", "rdma.bulk-size=1536KiB"},
            {"entry-timeout=0.5,entry-timeout=2s", "entry-timeout=0.5 entry-timeout=2"},
            {"negative_timeout=250ms", "negative-timeout=0.25"},
+           {"entry-timeout=1h", "entry-timeout=3600"},
+           {"hard,tcp,actimeo=3", "transport=tcp attribute-timeout=3 entry-timeout=3"},
            {"log-level=WARNING", "log-level=warning"},
            {"key-file=/Keys/a_b=c", "key-file=/Keys/a_b=c"},
            {"\xEF\xBB\xBF transport = tcp ,,\r\nfallback=off\r\n", "transport=tcp fallback=off"},
-           {"defaults,_netdev,nofail,acl,relatime,x-systemd.automount,X-a=b,user=ann", "_netdev="},
+           {"defaults,_netdev,nofail,acl,relatime,x-systemd.automount,X-a=b,user=ann",
+            "_netdev= relatime="},
        }) {
     EXPECT_EQ(reading(typed), canonical) << typed;
   }
@@ -78,7 +81,7 @@ TEST(Options, AnErrorNamesTheCauseAndTheRemedy) {
            {"transport.rdma.work-request-sendcount=9", "did you mean rdma.send-count?"},
            {"noatim", "did you mean noatime?"},
            {"=1", "unknown option ''"},
-           {"ro,tcp", "unknown option 'tcp'"},
+           {"ro,udp", "option udp is another filesystem's"},
            {"transport=udp", "transport cannot be 'udp'; give rdma or tcp"},
            {"transport", "transport needs a value"},
            {"key-file=", "key-file needs a value"},
@@ -90,7 +93,7 @@ TEST(Options, AnErrorNamesTheCauseAndTheRemedy) {
            {"rdma.buffer-size=8kx", "cannot be '8kx'"},
            {"rdma.bulk-size=1023k", "give 1MiB to 1GiB"},
            {"entry-timeout=nan", "give 0 to 86400 seconds"},
-           {"entry-timeout=1h", "cannot be '1h'"},
+           {"entry-timeout=2d", "cannot be '2d'"},
            {"ro=0", "ro takes no value"},
            {"lease-timeout=5", "give it to rdmafs-brick"},
        }) {
@@ -133,7 +136,7 @@ TEST(Options, HelpListsWhatEachProgramTakes) {
 }
 
 TEST(Options, TheReferencePageMatchesTheTable) {
-  constexpr std::array kScopes{"volume", "host", "brick", "mount"};
+  constexpr std::array kScopes{"volume", "bricks", "host", "brick", "mount"};
   std::string table = "|---|---|---|---|---|\n";
   for (const Option& option : option_table()) {
     table += fmt::format("| `{}` | {} | {} | {} | {} |\n", option.name, option.field.accepts,

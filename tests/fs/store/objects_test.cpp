@@ -54,5 +54,26 @@ TEST_F(Commits, AreRefusedForAnObjectThatTheLayoutHasForgotten) {
   EXPECT_TRUE(commit_to(2).is(fs::kStaleLayout));
 }
 
+TEST_F(Commits, ASyncFromBeforeACutDoesNotMakeAnObjectOweWhatWasCutOff) {
+  must(mkdir("brick", 0700));
+  write_file("brick/file", "");
+  const Log log;
+  const auto store = fs::Store::open(fs::linux_host(), "brick", "vol", log).value();
+  const FileId file = store->handle(fs::Lookup::Request{{kRoot, "file"}}).value().id;
+  fs::Layout layout{.key = file, .objects = {{.group = 1, .exists = true}}};
+  layout.histories.emplace_back().written = {.version = 3, .length = 10};
+  ASSERT_TRUE(store->handle(fs::SetLayout::Request{file, layout}));
+
+  const auto note = [&](fs::ObjectMark mark) {
+    std::ignore = store->handle(fs::NoteSynced::Request{file, layout.generation, {mark}});
+    return store->handle(fs::GetLayout::Request{file, true})
+        .value()
+        .layout->histories[0]
+        .synced.length;
+  };
+  EXPECT_EQ(note({.version = 3, .length = 500}), 0U);
+  EXPECT_EQ(note({.version = 3, .length = 10}), 10U);
+}
+
 }  // namespace
 }  // namespace rdmafs::test

@@ -95,7 +95,7 @@ std::vector<DiskListing> list_disks(const World& world) {
   std::vector<DiskListing> all;
   for (const Member& member : world.members) {
     for (auto& [path, text] : all.emplace_back(list_disk(member.host)))
-      text = text.substr(0, text.find(fs::kLayoutXattr));
+      text = text.substr(0, text.find("trusted.rdmafs.layout"));
   }
   return all;
 }

@@ -88,7 +88,13 @@ Result<> thaw_volume(Admin& admin, const fs::VolumeAddress& volume) {
   const auto survey = admin.survey(volume);
   if (!survey) return propagate(survey);
   if (auto able = check_has_level_2(survey->definition, "freezing"); !able) return able;
-  const auto states = take_step(admin, *survey, {Step::kThaw});
+  const auto states = take_step(admin, *survey, {Step::kLook});
+  const auto thawed = take_step(admin, *survey, {Step::kThaw});
+  for (size_t n = 0; n < thawed.size(); ++n) {
+    const std::string brick = survey->bricks[n].name();
+    if (!thawed[n])
+      admin.console().print(brick + " does not answer, and may stay frozen until the time is up.");
+  }
   const auto is_thawed = [](const Result<State>& state) { return state == State::kThawed; };
   if (std::ranges::all_of(states, is_thawed)) return fail(EINVAL, "the volume was not frozen");
 
@@ -96,10 +102,6 @@ Result<> thaw_volume(Admin& admin, const fs::VolumeAddress& volume) {
   for (size_t n = 0; n < states.size(); ++n) {
     const Survey::Brick& brick = survey->bricks[n];
     if (states[n] == State::kSealed && survey->is_in_sync(brick)) vouched.insert(brick.group);
-    if (!states[n]) {
-      admin.console().print(brick.name() +
-                            " does not answer, and may stay frozen until the time is up.");
-    }
     if (states[n] == State::kLapsed || states[n] == State::kHeld) {
       return fail(ETIMEDOUT,
                   "the freeze had lapsed on {}, so the snapshots may not fit together; take them "
