@@ -119,7 +119,8 @@ Task<Result<>> move_name(Call& call, fuse_ino_t parent, std::string name, fuse_i
   const auto* known = std::ranges::find(kByMode, flags);
   if (known == kByMode.end()) co_return fail(EINVAL);
   const auto mode = static_cast<Mode>(known - kByMode.begin());
-  const NewFile whiteout = mode == Mode::kWhiteout ? new_file(call, S_IFCHR) : NewFile();
+  const NewFile made = mode == Mode::kWhiteout ? new_file(call, S_IFCHR) : NewFile();
+  const WhiteoutOwner whiteout{made.uid, made.gid};
   const InodeRef from = inode_of(call, parent);
   const InodeRef to = inode_of(call, new_parent);
   const std::function attempt = [&] {

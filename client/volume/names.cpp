@@ -256,7 +256,7 @@ Task<Result<>> Names::remove(InodeRef parent, std::string name, bool directory) 
 }
 
 Task<Result<>> Names::rename(InodeRef parent, std::string name, InodeRef new_parent,
-                             std::string new_name, fs::Rename::Mode mode, NewFile whiteout) {
+                             std::string new_name, fs::Rename::Mode mode, WhiteoutOwner whiteout) {
   if (too_long(new_name)) co_return fail(ENAMETOOLONG);
   if (fs::home_of(parent->id()) != fs::home_of(new_parent->id())) co_return fail(EXDEV);
   const auto file = co_await last_seen(parent, name);

@@ -18,6 +18,11 @@ struct NewFile {
   std::string link_target;
 };
 
+struct WhiteoutOwner {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+};
+
 /// The operations on a volume's names. Each asks the brick, unless it is a lookup that delegations
 /// answer, and keeps the inodes and the delegations up to date from the reply.
 class Names : Immovable {
@@ -45,7 +50,7 @@ class Names : Immovable {
   // they fail with ESTALE, and the next attempt looks afresh.
   Task<Result<>> remove(InodeRef parent, std::string name, bool directory);
   Task<Result<>> rename(InodeRef parent, std::string name, InodeRef new_parent,
-                        std::string new_name, fs::Rename::Mode mode, NewFile whiteout = {});
+                        std::string new_name, fs::Rename::Mode mode, WhiteoutOwner whiteout = {});
 
   /// What lookup_and_hold() has open, each handle with some file of its home.
   [[nodiscard]] std::vector<fs::Reclaim::Item> brief_holds() const;

@@ -62,6 +62,13 @@ groups:
           summary: "{{ $labels.instance }} has under 5% of its inodes left"
           description: See `rdmafs volume status`.
 
+      - alert: RdmafsDamagedFiles
+        expr: rdmafs_damaged_files > 0
+        for: 15m
+        annotations:
+          summary: "{{ $labels.instance }} has damaged files that no mirror has mended"
+          description: See `rdmafs volume status`.
+
       - alert: RdmafsSubvolumeNearlyFull
         expr: >
           rdmafs_subvolume_used_bytes > 0.9 * rdmafs_subvolume_limit_bytes
