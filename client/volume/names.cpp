@@ -162,13 +162,18 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
                               .handle = handle,
                               .payload = Buffer::copy_of(file.link_target),
                               .wants_delegation = delegations.are_wanted()};
+  // Of the first sending, which may come much later than this call.
+  std::optional<fs::WriteVerifier> sent_under;
+  const fs::GroupConnection::Allowed note_sending = [&] {
+    if (!sent_under) sent_under = group.verifier();
+    return true;
+  };
   while (true) {
     const auto id = co_await take_id(home);
     if (!id) co_return propagate(id);
     request.file = *id;
-    const auto sent_under = group.is_up() ? std::optional(group.verifier()) : std::nullopt;
     const Delegations::Ticket ticket = delegations.ticket(*id);
-    const auto made = co_await group.call<fs::Create>(request);
+    const auto made = co_await group.call<fs::Create>(request, note_sending);
     // A power cut can keep the name and take its id. After another restart, the brick cannot tell.
     if (made.code() == EEXIST && sent_under && sent_under != group.verifier())
       co_return fs::fail_in_doubt();
