@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 pkg_check_modules(httpd REQUIRED IMPORTED_TARGET libmicrohttpd)
+pkg_check_modules(mount REQUIRED IMPORTED_TARGET mount)
 add_library(rdmafs_tools STATIC
   common/cli.cpp
   common/date.cpp
@@ -10,7 +11,7 @@ add_library(rdmafs_tools STATIC
   common/mounts.cpp)
 target_link_libraries(rdmafs_tools
   PUBLIC rdmafs_setup
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::httpd)
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::httpd PkgConfig::mount)
 
 # What an administrator's commands do, apart from their arguments. The simulation runs it too.
 add_library(rdmafs_admin STATIC

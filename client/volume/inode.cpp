@@ -117,6 +117,19 @@ void InodeTable::forget_name(FileId parent, std::string_view name) {
   }
 }
 
+// Names are guesses, so they may run in a circle.
+std::string InodeTable::describe(const Inode& inode) const {
+  constexpr size_t kMaxBytes = 1024;
+  std::string path;
+  const Inode* at = &inode;
+  while (at != nullptr && !at->name_.empty() && path.size() < kMaxBytes) {
+    path.insert(0, "/" + at->name_);
+    at = find(at->parent_).get();
+  }
+  if (path.empty()) return fmt::format("the file with inode number {}", fs::number(inode.id()));
+  return at != nullptr && at->id() == FileId::kRoot ? path : "..." + path;
+}
+
 void InodeTable::unname(Inode& inode) {
   if (!inode.name_.empty()) by_name_.erase(&inode);
   inode.name_.clear();

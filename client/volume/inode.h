@@ -114,6 +114,9 @@ class InodeTable : Immovable {
   void set_name(Inode& inode, FileId parent, std::string_view name);
   void forget_name(FileId parent, std::string_view name);
 
+  /// For a message: the path under which it was last seen, as far up as that is known.
+  [[nodiscard]] std::string describe(const Inode& inode) const;
+
   /// Call after a restart or a failover of a home, at which its change counters jump.
   void expire_all(fs::GroupIndex home);
 

@@ -245,7 +245,7 @@ bool Writer::hears_of_loss() {
 
 void Writer::note_failure(Error error) {
   if (failures_++ == 0 || error.code != failure_.code) {
-    context_.loop.log().warn("a write to file {} failed: {}", fs::number(inode_->id()),
+    context_.loop.log().warn("a write to {} failed: {}", context_.inodes.describe(*inode_),
                              error.text());
   }
   writers_.keep_unreported(inode_->id(), error.code);

@@ -141,6 +141,23 @@ TEST_F(Scrub, RotOnEveryCopyIsNamedAndNeverServedEvenByANewBrick) {
   EXPECT_EQ(errno_of_read("b/file"), EIO);
 }
 
+TEST_F(Scrub, ANewBrickDoesNotTakeRotToZerosForAHole) {
+  start_on_disks({1, 2});
+  const std::string bytes = small_.substr(0, 64);
+  write_file("a/file", bytes);
+  EXPECT_EQ(scrub(), "[[],[]]");
+  for (const size_t n : {0, 1}) {
+    sh("sync -f " + brick(n).name());
+    const std::string image = brick(n).name() + ".img";
+    const auto at = static_cast<off_t>(read_file(image).find(bytes));
+    write_at(open_file(image, O_WRONLY), at, std::string(bytes.size(), '\0'));
+  }
+  EXPECT_EQ(scrub(), R"([[],["/file"]])");
+  reshape("add-brick", "replica 3" + blank_bricks(1));
+  await_healing();
+  EXPECT_EQ(errno_of_read("b/file"), EIO);
+}
+
 TEST_F(Scrub, ACopyThatWasAwayMendsItsPrimaryRatherThanTakeItsRot) {
   start_on_disks({1, 2});
   write_file("a/file", small_);

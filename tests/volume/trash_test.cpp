@@ -106,6 +106,31 @@ TEST_F(Trash, RestoringOverwritesNothingAndTakesTheNewest) {
   EXPECT_EQ(listed(), R"(["/t/u/y"])");
 }
 
+TEST_F(Trash, KeepsALinkWhosePlaceALookalikeHasTaken) {
+  start_with_trash({1, 1});
+  sh("cd a; ln -s v1 link; touch -hd 2001-02-03 link; rm link");
+  sh("cd a; ln -s v2 link; touch -hd 2001-02-03 link");
+  EXPECT_EQ(trash("restore a/link").status, 1);
+  restore("a/link --to a/old");
+  EXPECT_EQ(sh("readlink b/old b/link"), "v1\nv2");
+}
+
+TEST_F(Trash, AFileWinsOverTheOlderDirectoryOfItsName) {
+  start_with_trash({1, 1});
+  sh("cd a; mkdir -p top/x; touch top/x/y; rm -r top/x; echo new > top/x; rm -r top");
+  restore("a/top");
+  EXPECT_EQ(read_file("b/top/x"), "new\n");
+}
+
+TEST_F(Trash, APathInABindMountMeansOnlyThatSubdirectory) {
+  start_with_trash({1, 1});
+  sh("mkdir a/mine bound; touch a/theirs a/mine/file; rm a/theirs a/mine/file");
+  sh("mount --bind a/mine bound");
+  EXPECT_EQ(trash("empty bound").status, 0);
+  sh("umount bound");
+  EXPECT_EQ(listed(), R"(["/theirs"])");
+}
+
 TEST_F(Trash, ChangesNothingThatProgramsSee) {
   create_volume({1, 1}, "-o trash-time=1h,entry-timeout=60,attribute-timeout=60,delegations=off");
   add_mount("a");

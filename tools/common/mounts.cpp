@@ -1,7 +1,7 @@
 #include "tools/common/mounts.h"
 
+#include <libmount.h>
 #include <linux/limits.h>
-#include <mntent.h>
 #include <sys/xattr.h>
 
 #include <filesystem>
@@ -61,13 +61,17 @@ Result<std::string> read_attribute(const std::string& path, const char* name) {
 
 std::vector<MountEntry> list_mounts() {
   std::vector<MountEntry> found;
-  FILE* table = ::setmntent("/proc/self/mounts", "r");
-  if (table == nullptr) return found;
-  while (const mntent* entry = ::getmntent(table)) {
-    if (std::string_view(entry->mnt_type) == "fuse.rdmafs")
-      found.push_back({entry->mnt_dir, entry->mnt_fsname});
+  const std::unique_ptr<libmnt_table, decltype(&::mnt_unref_table)> table(
+      ::mnt_new_table_from_file("/proc/self/mountinfo"), ::mnt_unref_table);
+  const std::unique_ptr<libmnt_iter, decltype(&::mnt_free_iter)> place(
+      ::mnt_new_iter(MNT_ITER_FORWARD), ::mnt_free_iter);
+  libmnt_fs* entry = nullptr;
+  while (table && place && ::mnt_table_next_fs(table.get(), place.get(), &entry) == 0) {
+    if (::mnt_fs_match_fstype(entry, "fuse.rdmafs") != 1) continue;
+    const std::string root = ::mnt_fs_get_root(entry);
+    found.push_back({::mnt_fs_get_target(entry),
+                     ::mnt_fs_get_source(entry) + (root == "/" ? std::string() : root)});
   }
-  ::endmntent(table);
   return found;
 }
 

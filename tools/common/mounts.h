@@ -12,7 +12,7 @@ namespace rdmafs::tools {
 
 struct MountEntry {
   std::string point;
-  /// The address that was mounted.
+  /// The address that was mounted, with the subdirectory if this is a bind mount of one.
   std::string source;
 };
 

@@ -367,10 +367,12 @@ Result<> HealTarget::mend_bytes(const File& file, const ItemState& state) {
     const auto bytes = static_cast<uint32_t>(std::min(ItemState::kBlockBytes, size - block.offset));
     needs_.extents.push_back({file.id, block.offset, bytes});
   }
-  if (needs_.extents.size() == extents_before) return {};
+  const bool needs_bytes = needs_.extents.size() != extents_before;
   // Writing them will move the times, and clear the capabilities.
-  needs_.items.push_back(DirtyItem::attributes_of(file.id));
-  return state.is_rotten ? store_.digests.mark_rotten(file.id) : Result<>();
+  if (needs_bytes) needs_.items.push_back(DirtyItem::attributes_of(file.id));
+  // Bytes that have rotted to zeros arrive as holes.
+  return state.is_rotten && (needs_bytes || writing) ? store_.digests.mark_rotten(file.id)
+                                                     : Result<>();
 }
 
 Result<> HealTarget::write_extents(const WriteExtents::Request& request) {

@@ -22,7 +22,7 @@ std::string fault_text(const Error& error) {
     case EEXIST:
       return "something else has that name; move that away, or restore with --to";
     case EXDEV:
-      return "that is in another subvolume; restore it into its own";
+      return "that is in another subvolume; restore it into one in the same group";
     case ESTALE:
       return "it has left the trash";
     default:
@@ -49,6 +49,7 @@ class Restore : Immovable {
   Result<FileId> directory_at(const std::string& path);
   Result<FileId> enter(FileId parent, const std::string& path);
   Result<> send_links();
+  bool is_made_from(const fs::Attributes& file, const fs::TrashRecord& record);
   Result<> remake(const TrashItem& item, const fs::Name& name);
   Result<FileId> make(const fs::TrashRecord& record, const fs::Name& name);
   Result<FileId> take_id(fs::GroupIndex home);
@@ -90,9 +91,13 @@ void Restore::choose(const std::vector<TrashItem>& trash) {
     if (S_ISDIR(item.record.mode) && (is_inside || is_within(parent_path(to_), item.path)))
       removed_directories_[is_inside ? target_of(item) : item.path] = &item;
   }
-  // A file has taken the place of an earlier directory.
-  const auto top = chosen_.find(from_);
-  if (top != chosen_.end() && !S_ISDIR(top->second->record.mode)) chosen_ = {*top};
+  // Where a file has taken the place of a directory, what left that directory stays in the trash.
+  for (const auto& [path, item] : chosen_) {
+    if (S_ISDIR(item->record.mode)) continue;
+    auto below = chosen_.lower_bound(path + "/");
+    while (below != chosen_.end() && is_within(below->first, path))
+      below = below->second < item ? chosen_.erase(below) : std::next(below);
+  }
   for (const auto& one : chosen_) {
     const TrashItem*& first = first_out_[one.second->record.name.parent];
     if (first == nullptr || one.second->place < first->place) first = one.second;
@@ -193,11 +198,20 @@ Result<FileId> Restore::enter(FileId parent, const std::string& path) {
   return made;
 }
 
+bool Restore::is_made_from(const fs::Attributes& file, const fs::TrashRecord& record) {
+  if (file.mode != record.mode || file.mtime != record.mtime || file.device != record.device ||
+      file.uid != record.uid || file.gid != record.gid)
+    return false;
+  if (!S_ISLNK(file.mode)) return true;
+  const auto target = call<fs::ReadLink>(file.id, {file.id});
+  return target && target->payload.view() == record.link_target;
+}
+
 // It may still have another name, or have been given one a moment ago.
 Result<> Restore::remake(const TrashItem& item, const fs::Name& name) {
   const fs::TrashRecord& record = item.record;
   const auto there = call<fs::Lookup>(name.parent, {name});
-  if (there && there->mode == record.mode && there->mtime == record.mtime) {
+  if (there && is_made_from(*there, record)) {
     remade_.try_emplace(record.file, there->id);  // By an earlier run.
     return {};
   }
