@@ -132,10 +132,10 @@ Task<Result<CheckReshaped::Reply>> FileService::handle(CheckReshaped, const Call
 // A client that has yet to come back from a hand-over needs the cached replies, which a brick that
 // goes on alone drops. So may one that is pausing before it sends a change again.
 bool FileService::has_reshaped(const Definition& definition) {
-  constexpr Duration kLongestPause = 1500ms;
+  constexpr Duration kLongestResend = 1500ms;
   const bool awaits_clients =
       clients_.in_grace() ||
-      (last_put_off_ && store_.loop().now() < *last_put_off_ + kLongestPause);
+      (last_put_off_ && store_.loop().now() < *last_put_off_ + kLongestResend);
   const Group& group = definition.groups[store_.local().directory->group()];
   if (group.is_changing() && (term_ <= group.base_term || !store_.has_changed_members() ||
                               (group.copies_to_be() == 1 && awaits_clients))) {

@@ -120,6 +120,7 @@ Task<Result<>> Mender::mend(VolumeConnection& volume, FileId file) {
   for (const Member& member : members) {
     if (member.id == store_.directory->id() || volume.definition().find(member.id) == nullptr)
       continue;
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it must outlast the call.
     const std::shared_ptr<BrickConnection> mirror = volume.brick(member.id);
     if (!mirror->is_up()) continue;
     const CheckFile::Request request{file};

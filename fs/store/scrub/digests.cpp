@@ -159,7 +159,7 @@ Result<> Digests::sync_table(FileId file) {
   lock.unlock();
   if (writes == 0) return {};
   const auto table = directory_.private_directory().open(table_path(table_of(file)), O_RDWR);
-  const auto synced = table ? table->sync(SyncScope::kData) : propagate(table);
+  auto synced = table ? table->sync(SyncScope::kData) : propagate(table);
   if (!synced && synced.code() != ENOENT) return synced;
   lock.lock();
   if (tables_[table_of(file)] == writes) tables_[table_of(file)] = 0;

@@ -73,15 +73,19 @@ std::vector<AnyRpc> all_rpcs() {
   return all;
 }
 
-/// Every way to fill in the RPC's ids from `choices`, with its flags set and clear.
+/// Every way to fill in the RPC's ids from `choices`, with its flags set and clear. The ids after
+/// the fourth repeat that, or a rename would have a million variants.
 std::vector<RequestMaker> variants_of(const AnyRpc& rpc, const std::vector<FileId>& choices) {
   RequestMaker counting;
   rpc.make(counting);
   std::vector<RequestMaker> all{{{}, false}, {{}, true}};
-  for (size_t n = 0; n < counting.id_count; ++n) {
+  for (size_t n = 0; n < std::min<size_t>(counting.id_count, 4); ++n) {
     for (const RequestMaker& shorter : std::exchange(all, {})) {
       for (const FileId id : choices) all.emplace_back(shorter).ids.push_back(id);
     }
+  }
+  for (RequestMaker& one : all) {
+    while (one.ids.size() < counting.id_count) one.ids.push_back(one.ids.back());
   }
   return all;
 }

@@ -25,7 +25,8 @@ Result<> with_items(Admin& admin, const fs::VolumeAddress& volume,
   for (const TrashItem& item : *trash) {
     if (item.is_kept && is_within(item.path, top)) items.push_back(&item);
   }
-  std::ranges::stable_sort(items, {}, [](const TrashItem* item) { return item->record.removed; });
+  std::ranges::sort(items, {},
+                    [](const TrashItem* item) { return std::pair(item->record.removed, item); });
   return act(session, items);
 }
 
