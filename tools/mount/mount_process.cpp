@@ -150,6 +150,9 @@ Result<> MountProcess::serve(const Result<>& opened) {
 // ---- Handing over
 
 Task<Result<>> MountProcess::restart(std::function<void()> answer) {
+  // A process that has just taken over is still connecting.
+  const TimePoint connected_by = loop_.now() + 3s;
+  while (volume_->absence() && loop_.now() < connected_by) co_await sleep_for(loop_, 5ms);
   if (auto able = volume_->check_may_save(); !able) co_return able;
   const Introduction introduction{kMountStateVersion, plan_, network_.keys.save(),
                                   volume_->save_connection().bricks};
