@@ -126,10 +126,11 @@ Task<> Trash::run() {
   }
   while (true) {
     while (logs_.empty()) co_await filled_.wait();
-    const bool has_yielded = co_await give_way();
+    // Only once an interval: a mirror that has filled up gains room only when it is healed.
+    co_await give_way();
     const bool has_expired = co_await expire();
     co_await delete_spent_logs();
-    if (!has_yielded && !has_expired) co_await sleep_for(loop, kTrashInterval);
+    if (!has_expired) co_await sleep_for(loop, kTrashInterval);
   }
 }
 
