@@ -108,6 +108,8 @@ class Rights : public KeyTest, public testing::WithParamInterface<Shape> {
           ". soft user.old; sync . user.old",
           folder, bytes.substr(0, 10), is_secret ? kSecretOwner : 0));
     }
+    sh("ln a/own/user.old a/own/kept");  // Or it could be freed between two requests that must
+                                         // agree.
     own_ = ids_in("a/own");
     outside_ = ids_in("a/other");
     outside_.insert(outside_.end(),
