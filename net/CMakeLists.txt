@@ -2,7 +2,7 @@ find_package(fmt REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto SSL)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
-pkg_check_modules(gcrypt REQUIRED IMPORTED_TARGET libgcrypt)
+pkg_check_modules(gnutls REQUIRED IMPORTED_TARGET gnutls)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
@@ -46,7 +46,7 @@ add_library(rdmafs_net STATIC
 target_include_directories(rdmafs_net PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(rdmafs_net
   PUBLIC fmt::fmt tl::expected Threads::Threads
-  PRIVATE OpenSSL::Crypto OpenSSL::SSL PkgConfig::gcrypt PkgConfig::uv
+  PRIVATE OpenSSL::Crypto OpenSSL::SSL PkgConfig::gnutls PkgConfig::uv
           PkgConfig::xxhash PkgConfig::zstd spdlog::spdlog)
 
 rdmafs_catches_exceptions(SOURCES base/log.cpp)

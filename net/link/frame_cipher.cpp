@@ -1,8 +1,9 @@
 #include "net/link/frame_cipher.h"
 
 #include <endian.h>
-#include <gcrypt.h>
+#include <gnutls/crypto.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace rdmafs {
@@ -18,16 +19,9 @@ struct Outline {
 };
 
 constexpr size_t kAesKeyBytes = 16;
+constexpr size_t kAesBlockBytes = 16;
 
-void expect_success(gcry_error_t error) { insist_on(error == 0); }
-
-gcry_cipher_hd_t open_cipher() {
-  static const bool kIsInitialised = gcry_check_version(nullptr) != nullptr;
-  gcry_cipher_hd_t cipher = nullptr;
-  insist_on(kIsInitialised &&
-            gcry_cipher_open(&cipher, GCRY_CIPHER_AES128, GCRY_CIPHER_MODE_GCM, 0) == 0);
-  return cipher;
-}
+void expect_success(int outcome) { insist_on(outcome == GNUTLS_E_SUCCESS); }
 
 }  // namespace
 
@@ -41,49 +35,65 @@ FrameKey KeySequence::take(size_t payload_bytes) {
   return next_;
 }
 
-void FrameCipher::Close::operator()(gcry_cipher_hd_t cipher) const { gcry_cipher_close(cipher); }
+void FrameCipher::Close::operator()(gnutls_cipher_hd_t cipher) const {
+  gnutls_cipher_deinit(cipher);
+}
 
-FrameCipher::FrameCipher() : cipher_(open_cipher()) {}
-
-void FrameCipher::begin(const FrameKey& key, const Frame& frame, size_t head_bytes) {
-  if (std::exchange(loaded_key_, key.key) != key.key)
-    expect_success(gcry_cipher_setkey(cipher_.get(), key.key.data(), kAesKeyBytes));
+void FrameCipher::begin(const FrameKey& key, const Frame& frame) {
+  if (std::exchange(loaded_key_, key.key) != key.key) {
+    const gnutls_datum_t aes_key{loaded_key_->data(), kAesKeyBytes};
+    gnutls_cipher_hd_t cipher = nullptr;
+    expect_success(gnutls_cipher_init(&cipher, GNUTLS_CIPHER_AES_128_GCM, &aes_key, nullptr));
+    cipher_.reset(cipher);
+  }
   std::array<uint8_t, 12> nonce{};
   const uint64_t number = htole64(key.nonce);
   std::memcpy(nonce.data(), &number, sizeof number);
-  expect_success(gcry_cipher_setiv(cipher_.get(), nonce.data(), nonce.size()));
+  gnutls_cipher_set_iv(cipher_.get(), nonce.data(), nonce.size());
   const Outline outline{htole16(static_cast<uint16_t>(frame.kind)), htole16(frame.slot),
-                        htole32(frame.reply_capacity), htole32(head_bytes),
+                        htole32(frame.reply_capacity), htole32(frame.head.size()),
                         htole32(frame.payload.size())};
-  expect_success(gcry_cipher_authenticate(cipher_.get(), &outline, sizeof outline));
+  expect_success(gnutls_cipher_add_auth(cipher_.get(), &outline, sizeof outline));
 }
 
-// The payload goes first, so that it starts at a block's border.
+// Only a message's last piece may end inside a block. So the payload goes first, and what is left
+// of it after its whole blocks goes together with the head.
+FrameCipher::Tag FrameCipher::transform(Direction direction, Frame& frame, const Buffer& output) {
+  const auto pass = [&](std::string_view piece, char* into) {
+    if (piece.empty()) return;
+    const auto step =
+        direction == Direction::kEncrypt ? gnutls_cipher_encrypt2 : gnutls_cipher_decrypt2;
+    expect_success(step(cipher_.get(), piece.data(), piece.size(), into, piece.size()));
+  };
+  const std::string_view payload = frame.payload.view();
+  const size_t left = payload.size() % kAesBlockBytes;
+  const size_t whole = payload.size() - left;
+  pass(payload.substr(0, whole), output.data());
+  rest_.assign(payload.substr(whole)).append(frame.head);
+  pass(rest_, rest_.data());
+  std::copy_n(rest_.data(), left, output.data() + whole);
+  frame.head.assign(rest_, left);
+
+  Tag tag;
+  expect_success(gnutls_cipher_tag(cipher_.get(), tag.data(), tag.size()));
+  return tag;
+}
+
 void FrameCipher::seal(const FrameKey& key, Frame& frame, const Buffer& sealed) {
-  gcry_cipher_hd_t cipher = cipher_.get();
-  const size_t head_bytes = frame.head.size();
-  begin(key, frame, head_bytes);
-  if (!sealed.empty()) {
-    expect_success(gcry_cipher_encrypt(cipher, sealed.data(), sealed.size(), frame.payload.data(),
-                                       frame.payload.size()));
-  }
-  frame.head.resize(head_bytes + kTagBytes);
-  expect_success(gcry_cipher_encrypt(cipher, frame.head.data(), head_bytes, nullptr, 0));
-  expect_success(gcry_cipher_gettag(cipher, &frame.head[head_bytes], kTagBytes));
+  begin(key, frame);
+  const Tag tag = transform(Direction::kEncrypt, frame, sealed);
+  frame.head.append(tag.data(), tag.size());
 }
 
 bool FrameCipher::open(const FrameKey& key, Frame& frame) {
   if (frame.head.size() < kTagBytes) return false;
-  gcry_cipher_hd_t cipher = cipher_.get();
   const size_t head_bytes = frame.head.size() - kTagBytes;
-  begin(key, frame, head_bytes);
-  const Buffer& payload = frame.payload;
-  if (!payload.empty())
-    expect_success(gcry_cipher_decrypt(cipher, payload.data(), payload.size(), nullptr, 0));
-  expect_success(gcry_cipher_decrypt(cipher, frame.head.data(), head_bytes, nullptr, 0));
-  const bool is_genuine = gcry_cipher_checktag(cipher, &frame.head[head_bytes], kTagBytes) == 0;
+  Tag claimed;
+  frame.head.copy(claimed.data(), kTagBytes, head_bytes);
   frame.head.resize(head_bytes);
-  return is_genuine;
+  begin(key, frame);
+  const Tag tag = transform(Direction::kDecrypt, frame, frame.payload);
+  return gnutls_memcmp(tag.data(), claimed.data(), kTagBytes) == 0;
 }
 
 }  // namespace rdmafs

@@ -9,6 +9,7 @@ rdmafs_test_parts(rdmafs_test_rigs link/link_rig.cpp)
 rdmafs_test_parts(rdmafs_link_contract link/link_contract.cpp)
 rdmafs_test_parts(rdmafs_test_world rpc/world.cpp)
 
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 rdmafs_test(net_test
   SOURCES
@@ -19,5 +20,5 @@ rdmafs_test(net_test
     rpc/handshake_test.cpp
     rpc/schedule_test.cpp
     rpc/session_test.cpp
-  LIBRARIES rdmafs_link_contract rdmafs_test_rigs rdmafs_test_world PkgConfig::uv
+  LIBRARIES rdmafs_link_contract rdmafs_test_rigs rdmafs_test_world OpenSSL::Crypto PkgConfig::uv
   TIMEOUT 300)

@@ -1,7 +1,9 @@
 // What a sealed link does with frames that somebody has tampered with on the way.
 
-#include "net/link/sealed_link.h"
+#include <openssl/evp.h>
+
 #include "net/link/frame_cipher.h"
+#include "net/link/sealed_link.h"
 #include "tests/net/link/link_rig.h"
 #include "tests/sim/sim_loop.h"
 
@@ -149,6 +151,51 @@ TEST_P(Sealing, FramesThatGoThroughCopyThreadsKeepTheirOrder) {
     EXPECT_TRUE(frame.payload.view() == payload_for(slot));
   }
   EXPECT_EQ(loop_.stats().copy_jobs, 14);
+}
+
+// The payload and then the head are one message, wherever in a block the payload ends.
+TEST(FrameCipher, AgreesWithAnotherLibraryAtEverySize) {
+  const FrameKey key{{1, 2, 3}, 7};
+  const std::array<uint8_t, 12> nonce{7};
+  const std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)> other(EVP_CIPHER_CTX_new(),
+                                                                              EVP_CIPHER_CTX_free);
+  FrameCipher cipher;
+  for (uint8_t payload_bytes = 0; payload_bytes < 200; ++payload_bytes) {
+    for (const uint8_t head_bytes : {0, 1, 15, 16, 40}) {
+      const std::string payload(payload_bytes, 'p');
+      const std::string head(head_bytes, 'h');
+      const std::array<uint8_t, 16> outline{static_cast<uint8_t>(FrameKind::kRequest),
+                                            0,
+                                            0,
+                                            0,
+                                            0,
+                                            0,
+                                            0,
+                                            0,
+                                            head_bytes,
+                                            0,
+                                            0,
+                                            0,
+                                            payload_bytes};
+      std::string expected = payload + head + std::string(kTagBytes, '\0');
+      auto* bytes = reinterpret_cast<uint8_t*>(expected.data());
+      const int size = payload_bytes + head_bytes;
+      int done = 0;
+      EVP_EncryptInit(other.get(), EVP_aes_128_gcm(), key.key.data(), nonce.data());
+      EVP_EncryptUpdate(other.get(), nullptr, &done, outline.data(), outline.size());
+      EVP_EncryptUpdate(other.get(), bytes, &done, bytes, size);
+      EVP_EncryptFinal(other.get(), nullptr, &done);
+      EVP_CIPHER_CTX_ctrl(other.get(), EVP_CTRL_AEAD_GET_TAG, kTagBytes, bytes + size);
+
+      Frame frame{FrameKind::kRequest, 0, 0, head, Buffer::copy_of(payload)};
+      const Buffer sealed = Buffer::allocate(payload_bytes);
+      cipher.seal(key, frame, sealed);
+      ASSERT_EQ(std::string(sealed.view()) + frame.head, expected);
+      frame.payload = sealed;
+      ASSERT_TRUE(cipher.open(key, frame));
+      ASSERT_EQ(std::string(frame.payload.view()) + frame.head, payload + head);
+    }
+  }
 }
 
 TEST(KeySequence, MovesToANewKeyBeforeTheOldIsWornOut) {
