@@ -52,7 +52,8 @@ Task<> Maintenance::count_subvolumes() {
     while (!store_.subvolumes.has_work()) co_await counting_wanted_.wait();
     const auto done = co_await offload(loop_, JobClass::kBackground, job);
     if (done) continue;
-    loop_.log().error("cannot count a subvolume: {}; check the disk", done.error().text());
+    loop_.log().error("cannot count a subvolume: {}; {}", done.error().text(),
+                      done.code() == ENOSPC ? "make room on the disk" : "check the disk");
     co_await sleep_for(loop_, kSweepInterval);
   }
 }

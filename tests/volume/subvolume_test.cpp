@@ -173,6 +173,24 @@ TEST_F(Subvolumes, OnlyABusyOneIsCountedAgainAfterAKill) {
   EXPECT_EQ(errno_of_writing("a/home/unseen", 2 * kMiB), EDQUOT);
 }
 
+TEST_F(Subvolumes, AFileThatAFullDiskLeftWithoutItsLabelCanBeLinkedAndIsCountedLater) {
+  add_disk("brick");
+  start({1, 1});
+  create("/home");
+  sh("echo data | tee a/home/file >a/outside; setfattr -x trusted.rdmafs.in brick/home/file");
+  // Root's reserve is left, so the brick can still keep its records.
+  sh("fallocate -l $(df -B1 --output=avail brick | tail -1) a/filler");
+  {
+    const Injection errors(brick().process(), "setxattr,fsetxattr", "error=ENOSPC");
+    sh(admin_command("fsck", "--repair"));
+    ASSERT_TRUE(eventually([&] { return brick().log().find("make room") != std::string::npos; }));
+    EXPECT_EQ(errno_of(link("a/home/file", "a/home/second")), 0);
+    EXPECT_EQ(errno_of(link("a/outside", "a/home/third")), EXDEV);
+  }
+  sh("rm a/filler");
+  expect_counts_of("a/home");
+}
+
 TEST_F(Subvolumes, AHealedCopyTakesOverWithTheLimitsAndTheCounts) {
   start({1, 2});
   Brick& first = primary();

@@ -139,14 +139,24 @@ Result<Subvolumes::Inside> Subvolumes::admit_rename(const File& from, const File
   return *source == *target ? target : fail(EXDEV);
 }
 
-// Nothing says where a file is that an adoption has yet to label.
 Result<Subvolumes::Inside> Subvolumes::admit_link(const File& file, const File& to) {
   auto target = around_entries(to);
   if (!target || !enforces_) return target;
-  const bool may_lack_label = *target && accounts_.is_being_adopted(**target);
+  const bool is_being_adopted = *target && accounts_.is_being_adopted(**target);
+  const bool is_being_walked = *target && accounts_.walk_of((*target)->root);
   const auto source = label_of(*file.local);
   if (!source) return propagate(source);
-  return *source == *target || (!*source && may_lack_label) ? target : fail(EXDEV);
+  // Nothing says where a file is that an adoption has yet to label.
+  if (*source == *target || (!*source && is_being_adopted)) return target;
+  if (*source || !is_being_walked) return fail(EXDEV);
+
+  // A crash or an error in its creation leaves a file for the walk to label. Unless the kernel
+  // knows its path, the request waits for that.
+  const auto root = files_.open((*target)->root);
+  const std::string above = root ? (*root)->path().value_or("") : "";
+  const std::string path = file->path().value_or("");
+  if (above.empty() || path.size() <= 1) return fail(kGroupAway);
+  return path.starts_with(above + "/") ? target : fail(EXDEV);
 }
 
 // One that is in no subvolume may enter any: its own may have been removed with it, and made anew.

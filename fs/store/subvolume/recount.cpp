@@ -8,6 +8,14 @@ constexpr std::chrono::milliseconds kStepTime(10);
 
 bool is_gone(int code) { return code == ENOENT || code == ESTALE; }
 
+/// A full disk passes. But ext4 also gives ENOSPC for a file whose own attributes leave no room.
+bool is_disk_full(const LocalFile& file, int code) {
+  constexpr uint64_t kLeastBytes = 1 << 20;
+  if (code != ENOSPC) return false;
+  const auto space = file.space();
+  return !space || space->f_bavail * space->f_frsize < kLeastBytes;
+}
+
 }  // namespace
 
 Result<std::optional<Declaration>> declaration_of(const BrickDirectory& brick,
@@ -96,12 +104,12 @@ Result<> Recount::visit(const Accounts::WalkId& walk, const LocalFile& file) {
 
   Result<> labelled;
   if (lacks_label) labelled = write_subvolume_label(file, walk.label);
-  if (is_inconclusive(labelled.code())) return labelled;
+  if (is_inconclusive(labelled.code()) || is_disk_full(file, labelled.code())) return labelled;
   if (!labelled) {
     log_.warn(
-        "file {} cannot be labelled, so its subvolume does not count it: {}; make room in its "
-        "extended attributes or on the disk, and run `rdmafs fsck --repair`",
-        number(*id), labelled.error().text());
+        "{} cannot be labelled, so its subvolume does not count it: {}; make room in its "
+        "extended attributes or its owner's quota, and run `rdmafs fsck --repair`",
+        name_of(file, *id), labelled.error().text());
   }
   accounts_.enter(walk, status->st_ino, labelled ? usage_of(*status) : Usage(), lacks_label,
                   std::move(directory));
