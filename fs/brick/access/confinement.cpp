@@ -119,6 +119,12 @@ void Confinement::finish(const Peer& /*peer*/, FileId scope, const ListNames::Re
     remember(entry.attributes.id, scope);
 }
 
+// To its key, a subvolume is a whole tree, whose top is its own parent.
+void Confinement::finish(const Peer& /*peer*/, FileId scope, const FindParent::Request& request,
+                         FindParent::Reply& reply) {
+  if (request.directory == scope) reply.parent = scope;
+}
+
 void Confinement::finish(const Peer& /*peer*/, FileId scope, const Create::Request& /*request*/,
                          Relinked& reply) {
   remember(reply.file.id, scope);

@@ -36,6 +36,8 @@ class Confinement : Immovable {
               Reply& /*reply*/) {}
   void finish(const Peer& peer, FileId scope, const Lookup::Request&, Described& reply);
   void finish(const Peer& peer, FileId scope, const ListNames::Request&, ListNames::Reply& reply);
+  void finish(const Peer& peer, FileId scope, const FindParent::Request& request,
+              FindParent::Reply& reply);
   void finish(const Peer& peer, FileId scope, const Create::Request&, Relinked& reply);
   void finish(const Peer& peer, FileId scope, const Remove::Request& request, Relinked& reply);
   void finish(const Peer& peer, FileId scope, const GrantIds::Request&, GrantIds::Reply& reply);

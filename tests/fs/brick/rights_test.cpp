@@ -108,8 +108,8 @@ class Rights : public KeyTest, public testing::WithParamInterface<Shape> {
           ". soft user.old; sync . user.old",
           folder, bytes.substr(0, 10), is_secret ? kSecretOwner : 0));
     }
-    sh("ln a/own/user.old a/own/kept");  // Or it could be freed between two requests that must
-                                         // agree.
+    // Or the file could be freed between two requests that must agree.
+    sh("ln a/own/user.old a/own/kept");
     own_ = ids_in("a/own");
     outside_ = ids_in("a/other");
     outside_.insert(outside_.end(),
@@ -212,8 +212,12 @@ TEST_P(Rights, ASubvolumesKeyNeitherChangesNorLearnsOfAnythingOutside) {
   }
   EXPECT_EQ(snapshot(own_), before);
 
-  // The same requests are not refused for their own sake.
   Intruder tenant(*loop_, "tenant.key", primary(GetParam().groups - 1));
+  const FileId top = own_.front();
+  const auto above = tenant.send(pack_request<fs::FindParent>({top}));
+  EXPECT_EQ(unpack<fs::FindParent::Reply>(above).value().parent, top);
+
+  // The same requests are not refused for their own sake.
   for (const AnyRpc& rpc : all_rpcs()) {
     if (rpc.name == "get_pass" || (!kReading.contains(rpc.name) && !kWriting.contains(rpc.name)))
       continue;
