@@ -27,6 +27,8 @@ TEST_P(FreezingWithCopies, SnapshotsOfABusyStripedVolumeStartCleanWithAllThatWas
   start(shape);
   const std::string bytes = random_bytes(7 * kMiB);
   write_file("a/busy", bytes);
+  // On the other mounts, a change that waits may hold the directory's lock in the kernel.
+  Mount& reader = add_mount("reader");
   {
     Witness witness({"busy"});
     Process churn("while :; do cp a/busy b/new; truncate -s 2500000 b/new; mv b/new b/old; done",
@@ -41,7 +43,7 @@ TEST_P(FreezingWithCopies, SnapshotsOfABusyStripedVolumeStartCleanWithAllThatWas
       sh(fmt::format("cp --sparse=always {0}.img {0}.snapshot", brick_name(n)));
       std::this_thread::sleep_for(50ms);
     }
-    EXPECT_EQ(digest(read_file("b/synced")), digest(bytes));
+    EXPECT_EQ(digest(read_file("reader/synced")), digest(bytes));
     EXPECT_EQ(state_of_disks(), frozen);
     EXPECT_THAT(reshape("thaw"), HasSubstr("held throughout"));
     witness.await_progress();
@@ -52,6 +54,7 @@ TEST_P(FreezingWithCopies, SnapshotsOfABusyStripedVolumeStartCleanWithAllThatWas
   write_synced("a/later", "in no snapshot");
   a().unmount();
   b().unmount();
+  reader.unmount();
 
   for (size_t n = 0; n < brick_count(); ++n) brick(n).stop();
   for (size_t n = 0; n < brick_count(); ++n) disk_of(brick(n)).roll_back();
