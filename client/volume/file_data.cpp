@@ -120,7 +120,8 @@ Task<Error> FileData::explain_missing(KnownPtr known, size_t object) {
   if (!(*now)->layout || (*now)->layout->generation != known->layout->generation)
     co_return fail(kStaleLayout).value();
   Error loss = fs::lost_object(*known->layout, object).value();
-  if (!std::exchange(loss_logged_, true)) context_.loop.log().error("{}", loss.message);
+  if (!std::exchange(loss_logged_, true))
+    context_.loop.log().error("{}: {}", context_.inodes.describe(inode_), loss.message);
   co_return loss;
 }
 

@@ -126,7 +126,7 @@ std::string InodeTable::describe(const Inode& inode) const {
     path.insert(0, "/" + at->name_);
     at = find(at->parent_).get();
   }
-  if (path.empty()) return fmt::format("the file with inode number {}", fs::number(inode.id()));
+  if (path.empty()) return fs::name_by_number(inode.id());
   return at != nullptr && at->id() == FileId::kRoot ? path : "..." + path;
 }
 

@@ -146,6 +146,12 @@ Task<Result<FileId>> Names::take_id(fs::GroupIndex home) {
   co_return FileId{ids.left.first++};
 }
 
+// Once one id is taken, the rest of its range may be too, by files copied into the brick.
+void Names::drop_ids(fs::GroupIndex home) {
+  rare<"a new file's id is taken">();
+  ids_.at(home).left = {};
+}
+
 Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile file,
                                      fs::Handle handle) {
   if (too_long(name)) co_return fail(ENAMETOOLONG);
@@ -178,9 +184,7 @@ Task<Result<InodeRef>> Names::create(InodeRef parent, std::string name, NewFile 
     if (made.code() == EEXIST && sent_under && sent_under != group.verifier())
       co_return fs::fail_in_doubt();
     if (made.is(fs::kIdTaken)) {
-      rare<"a new file's id is taken">();
-      // The rest of the range may be taken too, by files copied into the brick.
-      ids_.at(home).left = {};
+      drop_ids(home);
       continue;
     }
     if (!made) co_return name.empty() && made.code() == EINVAL ? fail(EOPNOTSUPP) : propagate(made);
@@ -312,7 +316,7 @@ Task<Result<fs::Rename::Reply>> Names::send_rename(fs::Rename::Request request) 
     }
     auto renamed = co_await context_.volume.home(home).call<fs::Rename>(request);
     if (!renamed.is(fs::kIdTaken) || request.mode != fs::Rename::Mode::kWhiteout) co_return renamed;
-    ids_.at(home).left = {};
+    drop_ids(home);
   }
 }
 

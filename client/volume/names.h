@@ -71,6 +71,7 @@ class Names : Immovable {
   Task<Result<InodeRef>> last_seen(InodeRef parent, std::string name);
   Task<> release_later(fs::Handle handle);
   Task<Result<FileId>> take_id(fs::GroupIndex home);
+  void drop_ids(fs::GroupIndex home);
   Task<Result<fs::Rename::Reply>> send_rename(fs::Rename::Request request);
   void note_edited(Inode& directory, const fs::Attributes& now);
   void note_renamed(Inode& parent, Inode& new_parent, Inode& file,

@@ -267,13 +267,13 @@ std::vector<Subvolume> Brick::subvolumes() const {
 // ---- Sessions
 
 Result<Service::Greeted> Brick::greet(const Join& join, const KeyIdentity& key) {
-  const auto rights = access_.rights_of(key);
-  if (!rights) return propagate(rights);
   if (!join.volume.empty() && !definition_) {
     return fail(ENOENT,
                 "it is blank, or came back empty; mount its disk and restart it, or give it a "
                 "volume with `rdmafs volume create`");
   }
+  const auto rights = access_.rights_of(key);
+  if (!rights) return propagate(rights);
   if (!join.volume.empty() && join.volume != definition_->name) {
     return fail(ENOENT, "it has no volume '{}'; it serves '{}', so mount that or ask another brick",
                 join.volume.substr(0, NAME_MAX), definition_->name);

@@ -22,9 +22,9 @@ Task<Result<Read::Reply>> ReplicatedStore::read_bytes(Read::Request request, Buf
   const bool is_known = store_.digests.health_of(request.file) != Health::kSound;
   if (!is_known && unreadable_.size() < kMostLogged && unreadable_.insert(request.file).second) {
     loop_.log().error(
-        "cannot read file {} here, so a mirror serves it: {}; check the disk, and run `rdmafs fsck "
+        "cannot read {} here, so a mirror serves it: {}; check the disk, and run `rdmafs fsck "
         "--repair`",
-        number(owner_of(request.file)), own.error().text());
+        store_.files.name_of(request.file), own.error().text());
   }
   co_return mirrored;
 }

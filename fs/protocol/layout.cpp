@@ -86,8 +86,12 @@ std::vector<ObjectPlace> MoveRecord::leftovers(const std::optional<Layout>& layo
 }
 
 Failure lost_object(const Layout& layout, size_t object) {
-  return fail(EIO, "group {} has lost its part of file {}; `rdmafs fsck` names all such files",
-              layout.objects[object].group, number(layout.key));
+  return fail(EIO, "group {} has lost its part of the file; `rdmafs fsck` names all such files",
+              layout.objects[object].group);
+}
+
+std::string name_by_number(FileId id) {
+  return fmt::format("the file with inode number {}", number(owner_of(id)));
 }
 
 }  // namespace rdmafs::fs

@@ -222,4 +222,7 @@ struct MoveRecord {
 /// For a file whose layout names an object that its group does not have, or has too little of.
 Failure lost_object(const Layout& layout, size_t object);
 
+/// What a message calls a file, or an object's file, whose path is not known.
+std::string name_by_number(FileId id);
+
 }  // namespace rdmafs::fs

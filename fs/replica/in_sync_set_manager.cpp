@@ -306,7 +306,7 @@ bool InSyncSetManager::take_view(const Result<GroupView>& view) {
     state_.complain(
         primary_->has_lease()
             ? "etcd has lost this group's latest record; writing it again"
-            : "etcd has lost this group's latest record, and a backup is away; unless that is only "
+            : "etcd has lost this group's latest record, and a mirror is away; unless that is only "
               "out of reach, restart this brick and see `rdmafs volume promote`");
     return true;
   }

@@ -287,8 +287,8 @@ Result<Sync::Reply> Contents::sync(const File& file, bool data_only) {
     auto synced = file->sync(data_only ? SyncScope::kData : SyncScope::kFile);
     if (synced) return synced;
     std::ignore = superblock_.note_lost_writes();  // The verifier changes in any case.
-    log_.error("the disk failed to store file {}: {}; check the disk and the kernel's log",
-               number(owner_of(file.id)), synced.error().text());
+    log_.error("the disk failed to store {}: {}; check the disk and the kernel's log",
+               name_of(*file.local, file.id), synced.error().text());
     return synced;
   });
   if (!outcome) return propagate(outcome);

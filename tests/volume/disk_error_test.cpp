@@ -23,7 +23,7 @@ TEST_F(DiskErrors, AFailedSyncOnOneCopyIsHiddenAndLaterFilesCloseCleanly) {
                              {failing.name() + "/unlucky"});
       EXPECT_EQ(errno_of(fsync(file.get())), 0);
     }
-    EXPECT_THAT(failing.log(), HasSubstr("the disk failed"));
+    EXPECT_THAT(failing.log(), testing::ContainsRegex("the disk failed to store /.*/unlucky:"));
     expect_equal_copies();
     for (const char* path : {"a/later", "b/later"}) write_synced(path, "data");
   }

@@ -79,6 +79,7 @@ TEST_F(Repair, ObjectsThatAreShortOrGoneAreServedAndMendedFromTheOtherCopy) {
   must(truncate(object_of("a/short", primary(1)).c_str(), 100));
   must(unlink(object_of("a/gone", primary(1)).c_str()));
   for (const char* path : {"b/short", "b/gone"}) EXPECT_EQ(digest(read_file(path)), digest(large_));
+  EXPECT_THAT(admin("fsck").out, HasSubstr("/short, in its part in group 1: "));
   expect_mended();
   for (const size_t n : {2, 3}) {
     for (const char* path : {"c/short", "c/gone"})

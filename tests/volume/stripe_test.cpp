@@ -153,7 +153,7 @@ TEST_F(Stripes, ALostObjectIsAnErrorAndNeverZeros) {
   sh("rm " + object_of("a/file", brick(1)));
   brick(1).start();
   EXPECT_EQ(errno_from([] { read_file("b/file"); }), EIO);
-  EXPECT_THAT(b().log(), HasSubstr("group 1 has lost its part"));
+  EXPECT_THAT(b().log(), HasSubstr("/file: group 1 has lost its part"));
   const Fd file = open_file("b/file", O_RDWR);
   EXPECT_EQ(errno_of(fsync(file.get())), EIO);
   must(ftruncate(file.get(), 6 * kMiB));

@@ -1,5 +1,7 @@
 #include "tools/admin/volume_check.h"
 
+#include <ranges>
+
 #include "net/loop/scope.h"
 #include "tools/common/amount.h"
 
@@ -11,7 +13,7 @@ using fs::GroupIndex;
 
 std::string object_label(GroupIndex group, FileId object) {
   const fs::Series series = fs::series_of(object);
-  return fmt::format("the part of file {} in group {}{}", fs::number(fs::owner_of(object)), group,
+  return fmt::format("the part in group {} of {}{}", group, fs::name_by_number(object),
                      series == 0 ? "" : fmt::format(", series {}", series));
 }
 
@@ -59,6 +61,10 @@ Task<Result<VolumeCheck::Findings>> VolumeCheck::run() {
     }
   }
   co_await charge_objects();
+  for (CopyCheck::Difference& difference : std::views::join(findings_.differences)) {
+    const auto named = differing_objects_.find(difference.label);
+    if (named != differing_objects_.end()) difference.label = named->second;
+  }
   for (const Survey::Brick& brick : survey_.bricks) {
     if (!survey_.is_healthy(brick))
       findings_.remarks.push_back(brick.name() + " is not in sync, and was left out.");
@@ -78,6 +84,7 @@ Task<Result<>> VolumeCheck::take_results(GroupIndex group, CopyCheck& copies) {
   busy_ += copies.busy();
   for (const CopyCheck::Difference& difference : copies.differences()) {
     findings_.differences[group].push_back(difference);
+    if (!difference.label.starts_with('/')) differing_objects_[difference.label] = difference.label;
     if (!difference.right.empty()) mendable_.insert(difference.label);
   }
   for (const auto& [label, code] : copies.unreadable()) {
@@ -123,6 +130,9 @@ Task<Result<>> VolumeCheck::check_objects(std::string path, fs::Layout layout, b
     const GroupIndex group = layout.objects[n].group;
     if (group < unclaimed_.size()) unclaimed_[group].erase(id);
     const std::string label = object_label(group, id);
+    if (const auto differing = differing_objects_.find(label);
+        differing != differing_objects_.end())
+      differing->second = fmt::format("{}, in its part in group {}", path, group);
     if (!layout.objects[n].exists || mendable_.contains(label)) continue;
     if (unreadable_objects_.contains(label)) {
       report(false, fmt::format("{}: its part in group {} cannot be read: {}; restore the file "
@@ -188,6 +198,15 @@ std::optional<std::string> VolumeCheck::doubt_of_tree(GroupIndex group) const {
   return std::nullopt;
 }
 
+Task<std::string> VolumeCheck::name_of(FileId file) {
+  const fs::FindPaths::Request request{{file}};
+  const auto reply = co_await call<fs::FindPaths>(fs::home_of(file), request);
+  const auto paths =
+      reply ? decode<std::vector<std::string>>(reply->payload.view()) : propagate(reply);
+  const bool is_found = paths && !paths->empty() && !paths->front().empty();
+  co_return is_found ? printable(paths->front()) : fs::name_by_number(file);
+}
+
 Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
   const fs::GetLayout::Request of_file{fs::owner_of(object), true};
   const GroupIndex home =
@@ -202,13 +221,11 @@ Task<Result<>> VolumeCheck::check_unclaimed(GroupIndex group, FileId object) {
   const auto found = co_await call<fs::GetAttributes>(group, of_object);
   if (!found) co_return found.code() == ESTALE ? Result<>() : propagate(found);
 
-  const uint64_t inode = fs::number(fs::owner_of(object));
   if (file && !file->layout && file->attributes.size > fs::kStripeUnit && place.series == 0) {
-    report(false,
-           fmt::format(
-               "file {0} has lost its layout, and reads as zeros where group {1} has its data; "
-               "find it with `find -inum {0}`, and restore its extended attributes or the file",
-               inode, group));
+    const std::string name = co_await name_of(fs::owner_of(object));
+    report(false, fmt::format("{}: has lost its layout, and reads as zeros where group {} has its "
+                              "data; restore its extended attributes or the file",
+                              name, group));
     co_return {};
   }
   // A primary that was cut off can make one late, for a file that has gone meanwhile.

@@ -46,6 +46,7 @@ class VolumeCheck : Immovable {
   Task<Result<>> check_objects(std::string path, fs::Layout layout, bool indexed);
   Task<> charge_objects();
   Task<Result<bool>> is_lost(fs::Layout layout, size_t object, bool indexed);
+  Task<std::string> name_of(fs::FileId file);
   Task<Result<>> check_unclaimed(fs::GroupIndex group, fs::FileId object);
 
   // In junction_check.cpp.
@@ -74,6 +75,8 @@ class VolumeCheck : Immovable {
   /// The labels of the objects that some copy can mend, and of those that none can read.
   std::set<std::string> mendable_;
   std::map<std::string, int> unreadable_objects_;
+  /// By label, what to call each object whose copies differ. That has its file's path, once known.
+  std::map<std::string, std::string> differing_objects_;
   std::set<std::string> troubled_paths_;
   std::vector<fs::FileId> to_charge_;
   /// The paths of the junctions, and the roots that the other groups have.

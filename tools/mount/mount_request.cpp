@@ -20,8 +20,10 @@ namespace {
 bool is_mounted_already(const fs::VolumeAddress& wanted, const std::string& mountpoint) {
   return std::ranges::any_of(list_mounts(), [&](const MountEntry& mount) {
     const auto there = fs::VolumeAddress::parse(mount.source);
-    return mount.point == mountpoint && there && there->brick == wanted.brick &&
-           there->name == wanted.name && there->subdirectory == wanted.subdirectory;
+    if (mount.point != mountpoint || !there) return false;
+    const std::vector<Address> theirs = there->servers({});
+    return there->name == wanted.name && there->subdirectory == wanted.subdirectory &&
+           std::ranges::find_first_of(theirs, wanted.servers({})) != theirs.end();
   });
 }
 

@@ -11,7 +11,7 @@ constexpr size_t kEntriesAtOnce = 512;
 
 std::vector<MoveScan::Found> MoveScan::step(Store& store, const std::vector<FileId>& named) {
   for (const FileId id : named) {
-    const std::string path = fmt::format("file {}", number(id));
+    const std::string path = store.files.name_of(id);
     note(examine(store, id, path), path);
   }
   is_finished_ = directories_.empty();

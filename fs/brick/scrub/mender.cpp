@@ -26,7 +26,7 @@ void Mender::begin_pass() {
 std::string Mender::name_of(FileId file) const {
   const auto known = cases_.find(file);
   if (known != cases_.end() && !known->second.path.empty()) return known->second.path;
-  return fmt::format("the file with inode number {}", number(owner_of(file)));
+  return name_by_number(file);
 }
 
 void Mender::report(ScrubStatus& status) const {

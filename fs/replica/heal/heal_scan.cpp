@@ -214,8 +214,7 @@ Result<std::vector<ItemState>> scan_items(Store& store, std::set<DirtyItem>& ite
     const DirtyItem item = take_first(items);
     auto state = scanner.examine(item);
     if (state.code() == ESTALE) continue;
-    if (!state)
-      return propagate(state, fmt::format("cannot read file {}", number(owner_of(item.file))));
+    if (!state) return propagate(state, "cannot read " + store.files.name_of(item.file));
     bytes += encode(states.emplace_back(std::move(*state))).size();
   }
   return states;

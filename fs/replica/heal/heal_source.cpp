@@ -116,8 +116,8 @@ Task<Result<>> HealSource::run_step(bool ends_round) {
                                    Buffer::copy_of(encode(*states))};
   const auto reply = co_await member_.data.call<Reconcile>(request);
   if (reply.code() == EMSGSIZE) {
-    co_return fail(EMSGSIZE, "file {} has too many extended attributes; remove some",
-                   number(states->back().item.file));
+    co_return fail(EMSGSIZE, "{} has too many extended attributes; remove some",
+                   state_.store.files.name_of(states->back().item.file));
   }
   auto needs = reply ? decode<Reconcile::Needs>(reply->payload.view()) : propagate(reply);
   if (!needs) co_return propagate(needs);

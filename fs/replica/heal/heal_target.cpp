@@ -103,7 +103,7 @@ Result<Reconcile::Needs> HealTarget::reconcile(const std::vector<ItemState>& sta
                             : state.item.kind == DirtyItem::Kind::kName ? mend_name(state)
                                                                         : mend_listing(state);
     if (mended || (makes_room && is_out_of_room(mended.code()))) continue;
-    return propagate(mended, fmt::format("cannot mend file {}", number(owner_of(state.item.file))));
+    return propagate(mended, "cannot mend " + store_.files.name_of(state.item.file));
   }
   return std::move(needs_);
 }

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "fs/protocol/layout.h"
+
 namespace rdmafs::fs {
 namespace {
 
@@ -227,6 +229,12 @@ Result<> LocalFile::write(uint64_t offset, std::string_view bytes) const {
     offset += *written;
   }
   return {};
+}
+
+// A file that was opened by its handle may have the path "/".
+std::string name_of(const LocalFile& file, FileId id) {
+  const std::string path = is_object(id) ? "" : file.path().value_or("");
+  return path.size() > 1 && !path.ends_with("(deleted)") ? path : name_by_number(id);
 }
 
 }  // namespace rdmafs::fs

@@ -199,6 +199,10 @@ class LocalFile {
 
 using FilePtr = std::shared_ptr<const LocalFile>;
 
+/// What a message calls the file: its path on this host, or its inode number if it is an object or
+/// the kernel knows no path. Never blocks.
+std::string name_of(const LocalFile& file, FileId id);
+
 /// Like LocalFile::attributes(), without the kinds of xattr.
 Attributes to_attributes(const struct stat& status);
 

@@ -38,13 +38,13 @@ Result<std::optional<Layout>> read_layout(const LocalFile& file, FileId id) {
   if (!bytes) return propagate(bytes);
   auto layout = decode<Layout>(*bytes);
   if (!layout || !layout->is_valid()) {
-    return fail(EIO, "the layout of file {} is damaged, or from a later release", number(id));
+    return fail(EIO, "the layout of {} is damaged, or from a later release", name_of(file, id));
   }
   if (layout->key != id) {
     return fail(EIO,
-                "file {} was copied inside the brick from a striped file, and lacks its data; "
+                "{} was copied inside the brick from a striped file, and lacks its data; "
                 "remove it, and copy through a mount",
-                number(id));
+                name_of(file, id));
   }
   return std::move(*layout);
 }

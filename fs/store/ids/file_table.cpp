@@ -111,6 +111,11 @@ std::optional<File> FileTable::cached(FileId id) {
   return File{id, std::move(file)};
 }
 
+std::string FileTable::name_of(FileId id) {
+  const auto file = cached(id);
+  return file ? fs::name_of(*file->local, id) : name_by_number(id);
+}
+
 Result<File> FileTable::open(FileId id) {
   if (auto file = cached(id)) return std::move(*file);
   auto local = is_object(id) ? open_object(id) : open_indexed(id);

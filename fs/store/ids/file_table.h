@@ -46,6 +46,9 @@ class FileTable : Immovable {
   /// Like open(), if that takes no system call. Never blocks.
   std::optional<File> cached(FileId id);
 
+  /// What a message calls a file that was just in use. Never blocks.
+  std::string name_of(FileId id);
+
   /// Finds the file that has this name, without opening it for I/O. A file that is seen for the
   /// first time, or is a copy of another, gets a new id.
   Result<File> find(const File& directory, const std::string& name);
