@@ -65,6 +65,8 @@ TEST_F(Conventions, TheHelpersFlagsWorkAndMountsDoNotStack) {
   EXPECT_NE(mount("-s -o transport=pigeon").status, 0);
   EXPECT_THAT(mount("-s -o nonsense,soft").err, HasSubstr("passing over"));
   EXPECT_THAT(mount("").err, HasSubstr("already"));
+  EXPECT_THAT(run(fmt::format("mount -t rdmafs 127.0.0.1:1,{} a", volume())).err,
+              HasSubstr("already"));
   sh("rdmafs restart a; umount a");
   EXPECT_FALSE(is_mounted("a"));
 
