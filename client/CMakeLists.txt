@@ -30,7 +30,8 @@ add_library(rdmafs_fuse STATIC
   fuse/name_operations.cpp
   fuse/nodes.cpp
   fuse/opening_operations.cpp
-  fuse/request_reader.cpp)
+  fuse/request_reader.cpp
+  fuse/resumable_listings.cpp)
 target_link_libraries(rdmafs_fuse PUBLIC rdmafs_client PRIVATE PkgConfig::fuse)
 
 add_subdirectory(library)

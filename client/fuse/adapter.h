@@ -10,6 +10,7 @@
 #include "client/fuse/channel.h"
 #include "client/fuse/mount.h"
 #include "client/fuse/nodes.h"
+#include "client/fuse/resumable_listings.h"
 
 // What the FUSE operations share. Each is a coroutine that takes a Call and libfuse's arguments,
 // and either answers or returns the errno; dispatch<> turns it into libfuse's callback.
@@ -36,6 +37,7 @@ struct Adapter : Immovable {
   fs::PerFileLocks cached_reads;
   std::unordered_map<uint64_t, std::shared_ptr<Listing>> listings;
   uint64_t listings_opened = 0;
+  ResumableListings resumable_listings;
   CallerCounts callers;
 
   bool initialised = false;

@@ -106,11 +106,9 @@ Result<std::unique_ptr<Channel>> Channel::adopt(Loop& loop, Config config, int f
   return opened;
 }
 
-// After a lazy unmount, the path may lead to a new mount.
 Channel::~Channel() {
   reader_.reset();
-  const bool is_there =
-      fuse_session_fd(session_) >= 0 && device_at(config_.mountpoint) == saved_.device;
+  const bool is_there = is_mounted_at(config_.mountpoint, fuse_session_fd(session_), saved_.device);
   if (is_there && is_libfuses_) fuse_session_unmount(session_);
   fuse_session_destroy(session_);
   if (is_there && !is_libfuses_) unmount(config_.mountpoint);

@@ -1,9 +1,11 @@
 #include "client/fuse/kernel_mount.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -92,9 +94,19 @@ Result<> remount(const std::string& mountpoint, const std::vector<std::string>& 
 
 std::optional<dev_t> device_at(const std::string& mountpoint) {
   struct statx status{};
-  if (::statx(AT_FDCWD, mountpoint.c_str(), AT_STATX_DONT_SYNC, 0, &status) != 0)
+  if (::statx(AT_FDCWD, mountpoint.c_str(), AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, 0, &status) != 0)
     return std::nullopt;
   return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+// Once a mount is gone, the next may get its device number. One that was only cut off, as by
+// `umount -f`, is still there and fails every call.
+bool is_mounted_at(const std::string& mountpoint, int fuse, dev_t device) {
+  if (fuse < 0 || device_at(mountpoint) != device) return false;
+  pollfd connection{fuse};
+  const bool has_ended = ::poll(&connection, 1, 0) == 1 && (connection.revents & POLLERR) != 0;
+  struct statfs unused{};
+  return !has_ended || (::statfs(mountpoint.c_str(), &unused) != 0 && errno == ENOTCONN);
 }
 
 void unmount(const std::string& mountpoint) {

@@ -26,6 +26,8 @@ Result<> remount(const std::string& mountpoint, const std::vector<std::string>& 
 
 /// The device number of the filesystem that the path leads to now.
 std::optional<dev_t> device_at(const std::string& mountpoint);
+/// Whether the path still leads to the mount that has this /dev/fuse and this device number.
+bool is_mounted_at(const std::string& mountpoint, int fuse, dev_t device);
 
 /// Detaches whatever is mounted there.
 void unmount(const std::string& mountpoint);

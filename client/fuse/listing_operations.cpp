@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "client/fuse/adapter.h"
 
 namespace rdmafs::client::fuse {
@@ -6,10 +8,20 @@ namespace {
 /// "." and ".." come first, so a listing's index is this much less than its offset.
 constexpr size_t kDots = 2;
 
+using Tag = ResumableListings::Tag;
+
+/// Marks the handle of a directory that was opened without O_DIRECTORY, as the NFS server does and
+/// opendir() does not. Only its offsets carry a tag, in their upper half.
+constexpr uint64_t kResumable = uint64_t{1} << 63;
+constexpr int kTagShift = 32;
+
+Tag tag_of(uint64_t handle) { return (handle & kResumable) != 0 ? handle % INT32_MAX + 1 : 0; }
+
 /// A reply to READDIR or READDIRPLUS that is being filled.
 class Page {
  public:
-  Page(Call& call, size_t size, bool plus) : call_(call), bytes_(size, '\0'), plus_(plus) {}
+  Page(Call& call, size_t size, bool plus, Tag tag)
+      : call_(call), bytes_(size, '\0'), plus_(plus), tag_(tag) {}
 
   /// Returns false if the page is full.
   bool add(Listing& listing, size_t offset) {
@@ -42,7 +54,7 @@ class Page {
   /// Returns the room that the entry takes, and writes it only if that is at most `room`.
   size_t write(const std::string& name, const fuse_entry_param& details, size_t offset,
                size_t room) {
-    const auto next = static_cast<off_t>(offset + 1);
+    const auto next = static_cast<off_t>(uint64_t{tag_} << kTagShift | (offset + 1));
     char* at = bytes_.data() + used_;
     return plus_ ? fuse_add_direntry_plus(call_.request(), at, room, name.c_str(), &details, next)
                  : fuse_add_direntry(call_.request(), at, room, name.c_str(), &details.attr, next);
@@ -52,6 +64,7 @@ class Page {
   std::string bytes_;
   size_t used_ = 0;
   bool plus_;
+  Tag tag_;
   std::vector<fuse_ino_t> counted_;
 };
 
@@ -61,7 +74,7 @@ Task<Result<>> open_directory(Call& call, fuse_ino_t node, fuse_file_info info) 
   const InodeRef directory = inode_of(call, node);
   const auto listing = co_await adapter.volume.lister().open(directory);
   if (!listing) co_return propagate(listing);
-  info.fh = ++adapter.listings_opened;
+  info.fh = ++adapter.listings_opened | (has(info, O_DIRECTORY) ? 0 : kResumable);
   if (call.reply(fuse_reply_open, &info)) adapter.listings[info.fh] = *listing;
   co_return {};
 }
@@ -69,16 +82,24 @@ Task<Result<>> open_directory(Call& call, fuse_ino_t node, fuse_file_info info) 
 template <bool kPlus>
 Task<Result<>> read_directory(Call& call, fuse_ino_t /*node*/, size_t size, off_t from,
                               fuse_file_info info) {
-  const std::shared_ptr<Listing> listing = call.adapter.listings.at(info.fh);
-  auto offset = static_cast<size_t>(from);
-  if (offset == 0) listing->rewind();
+  ResumableListings& resumable = call.adapter.resumable_listings;
+  std::shared_ptr<Listing> listing = call.adapter.listings.at(info.fh);
+  Tag tag = tag_of(info.fh);
+  const auto earlier_tag = static_cast<Tag>(from >> kTagShift);
+  if (auto earlier = resumable.find(earlier_tag, listing->directory()->id())) {
+    listing = std::move(earlier);
+    tag = earlier_tag;
+  }
+  size_t offset = from & UINT32_MAX;
+  if (from == 0) listing->rewind();
   const size_t first_index = std::max(offset, kDots) - kDots;
   const auto fetched = co_await listing->reach(first_index);
   // A directory that has been removed is empty.
   if (!fetched && fetched.code() != ESTALE) co_return fetched;
   if (call.abandoned()) co_return {};
 
-  Page page(call, size, kPlus);
+  if (tag != 0) resumable.keep(tag, listing, call.adapter.loop.now());
+  Page page(call, size, kPlus, tag);
   while (offset < kDots + listing->size() && page.add(*listing, offset)) ++offset;
   page.send();
   co_return {};

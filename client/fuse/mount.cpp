@@ -114,6 +114,7 @@ Task<> Mount::serve() {
   while (!adapter.ended) {
     const TimePoint next_look = adapter.loop.now() + 2s;  // Links come and go unannounced.
     co_await adapter.changed.wait_until(next_look);
+    adapter.resumable_listings.trim(adapter.loop.now());
     if (!adapter.ended) co_await fit_read_ahead();
   }
   adapter.volume.on_change(nullptr);

@@ -74,6 +74,7 @@ class Volume : Immovable {
   [[nodiscard]] const InodeRef& top() const { return top_; }
   [[nodiscard]] const fs::Options& options() const { return bricks_.options(); }
   [[nodiscard]] const fs::Rights& rights() const { return bricks_.rights(); }
+  [[nodiscard]] Token id() const { return bricks_.definition().id; }
   [[nodiscard]] size_t group_count() const { return bricks_.definition().groups.size(); }
   /// Why some group cannot be reached, if so.
   [[nodiscard]] std::optional<std::string> absence();

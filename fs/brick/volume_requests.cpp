@@ -141,7 +141,12 @@ bool FileService::has_reshaped(const Definition& definition) {
                               (group.copies_to_be() == 1 && awaits_clients))) {
     return false;
   }
-  if (group.is_draining && !store_.local().subvolumes.accounts().list().empty()) return false;
+  // A subvolume that has been removed may have left files that are open, or in the trash.
+  Store& local = store_.local();
+  if (group.is_draining &&
+      (!local.subvolumes.accounts().list().empty() || !local.open_files.orphans().empty())) {
+    return false;
+  }
   return definition.move_id == 0 || !is_home_ ||
          (coordinator_ && coordinator_->move().has_finished(definition.move_id));
 }

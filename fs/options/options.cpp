@@ -132,7 +132,9 @@ Result<Setting> check_option(const Option& option, const Item& item, Program pro
 std::optional<Result<>> add_mount_word(const Item& item, std::vector<Setting>& settings) {
   const std::string name = folded(item.name);
   if (const MountFlag* flag = find_mount_flag(name)) {
-    if (item.value)
+    // util-linux 2.39 has these, to say whether it is the mount's flag or the filesystem's.
+    constexpr std::array kScopes{"vfs", "fs", "recursive"};
+    if (item.value && std::ranges::count(kScopes, folded(*item.value)) == 0)
       return Result<>(fail(EINVAL, "option {0} takes no value; write just {0}", flag->name));
     settings.push_back({std::string(flag->name), ""});
   } else if (is_context_option(name) || name == "subdir-mount") {

@@ -41,10 +41,12 @@ struct HealProgress {
   /// How much of the primary's data it has compared, and in how many milliseconds.
   uint64_t bytes_compared = 0;
   uint64_t elapsed_ms = 0;
+  /// The file that the primary could not send at its last try, and why.
+  std::string trouble;
 
   static auto fields(auto& m) {
     return std::tie(m.brick, m.everything, m.items_left, m.items_done, m.files_sent, m.bytes_sent,
-                    m.running, m.bytes_compared, m.elapsed_ms);
+                    m.running, m.bytes_compared, m.elapsed_ms, m.trouble);
   }
 };
 

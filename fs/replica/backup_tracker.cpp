@@ -95,14 +95,16 @@ Task<> BackupTracker::open_stream(Duration delay) {
 }
 
 Task<> BackupTracker::heal() {
-  heal_progress_ = {.brick = member_->id(), .running = true};
+  heal_progress_ = {.brick = member_->id(), .running = true, .trouble = heal_progress_.trouble};
   const std::function<void()> equal = [this] {
     progress_.healed(state_.role.position()->sequence);
   };
   heal_.emplace(state_, *member_, stream_, heal_progress_).note(repairs_);
   const auto healed = co_await heal_->run(lacks_room_, equal);
+  const std::string trouble = heal_->has_failed_here() ? healed.error().text() : "";
   heal_.reset();
   if (healed || is_out_of_room(healed.code())) lacks_room_ = !healed;
+  heal_progress_.trouble = trouble;
   if (!passed(healed)) co_return;
   // What clients have synced elsewhere must be on this disk too, before it can be the only one.
   const SyncCopy::Request everything{stream_};

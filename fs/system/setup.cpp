@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
-#include <uv.h>
 
 #include <algorithm>
 #include <array>
@@ -49,7 +49,9 @@ void report_crashes() {
 
 // With fewer cores, a copy thread would only take turns with the loop and the application.
 unsigned copy_threads(const Options& options) {
-  const unsigned cores = uv_available_parallelism();
+  cpu_set_t allowed;
+  const unsigned cores =
+      ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
   return options.copy_threads.value_or(cores < 4 ? 0 : std::min(cores / 2, 8U));
 }
 

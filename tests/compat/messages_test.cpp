@@ -483,6 +483,7 @@ TEST_F(Messages, OfLevel2ForReshaping) {
   pin("2.stored_series", Commit::Stored{.series = 1});
   pin("2.busy_space", GetSpace::Reply{.is_busy = true});
   pin("2.heal_with_time", HealProgress{.bytes_compared = 1, .elapsed_ms = 2});
+  pin("2.heal_with_trouble", HealProgress{.trouble = "trouble"});
   pin("2.report_of_move",
       Describe::Report{.move = MoveProgress{1, false, 2, 3, 4, 5, 6, 7, 8, "trouble"}});
   pin("disk.move", record);

@@ -28,7 +28,8 @@ manual_test(monitoring SETUP "start_volume && on s2 'rdmafs s1:/vol /mnt'"
 manual_test(mounting SETUP "start_volume && umount /mnt")
 manual_test(options SETUP "on s1 'mkdir /srv/brick'" CHECK "touch /mnt/file")
 manual_test(removing-servers
-  SETUP "start_volume && start_blank_bricks s2 s3 && rdmafs volume add-brick s1:/vol s2 s3")
+  SETUP "start_volume && start_blank_bricks s2 s3 && rdmafs volume add-brick s1:/vol s2 s3 &&
+    rdmafs volume rebalance s1:/vol --wait")
 manual_test(replacing-a-brick)
 # start_etcd runs the page's own command for etcd. Promoting needs a group that has lost its copies,
 # so it is in tests/volume.

@@ -1,5 +1,7 @@
 // What mount(8), signals and limits lead an administrator to expect.
 
+#include <sys/mount.h>
+
 #include <csignal>
 
 #include "tests/support/cluster.h"
@@ -58,6 +60,13 @@ TEST_F(Conventions, RemountChangesFlagsAndRefusesTheRest) {
   EXPECT_THAT(run("mount -o remount,ro $PWD/a").err, HasSubstr("open for writing"));
 }
 
+TEST_F(Conventions, ARemountLeavesAReadOnlyKeysMountReadOnly) {
+  sh(fmt::format("rdmafs key issue {} reader --name reader --read-only --key-file key", volume()));
+  ASSERT_EQ(mount("-o key-file=$PWD/reader,nosuid=recursive").status, 0);
+  sh("mount -o remount,rw,noexec $PWD/a");
+  EXPECT_THAT(shown(), testing::ContainsRegex("^ro,nosuid.*noexec"));
+}
+
 TEST_F(Conventions, TheHelpersFlagsWorkAndMountsDoNotStack) {
   EXPECT_THAT(mount("-fv").out, HasSubstr("would mount"));
   EXPECT_NE(mount("-f -o nonsense").status, 0);
@@ -67,6 +76,8 @@ TEST_F(Conventions, TheHelpersFlagsWorkAndMountsDoNotStack) {
   EXPECT_THAT(mount("").err, HasSubstr("already"));
   EXPECT_THAT(run(fmt::format("mount -t rdmafs 127.0.0.1:1,{} a", volume())).err,
               HasSubstr("already"));
+  EXPECT_THAT(run(fmt::format("rdmafs localhost:{}:/vol a --key-file key", kDefaultPort)).err,
+              HasSubstr("already"));
   sh("rdmafs restart a; umount a");
   EXPECT_FALSE(is_mounted("a"));
 
@@ -74,6 +85,7 @@ TEST_F(Conventions, TheHelpersFlagsWorkAndMountsDoNotStack) {
   Process waiting(fmt::format("mount -t rdmafs {} a -o key-file=$PWD/key,_netdev", volume()),
                   "a.log", "a.log");
   EXPECT_EQ(waiting.wait(700ms), std::nullopt);
+  sh("pkill -HUP mount.rdmafs --newest");
   brick().start();
   EXPECT_EQ(waiting.wait(), 0);
 }
@@ -110,6 +122,16 @@ TEST_F(Conventions, AnOldProcessLeavesItsSuccessorMounted) {
   old.process().signal(SIGTERM);
   EXPECT_EQ(old.process().wait(), 0);
   EXPECT_TRUE(exists("a/busy"));
+}
+
+TEST_F(Conventions, AnOldProcessLeavesASuccessorThatHasItsDeviceNumber) {
+  Mount& old = add_mount("a");
+  old.process().signal(SIGSTOP);
+  must(umount("a"));
+  ASSERT_EQ(mount("").status, 0);
+  old.process().signal(SIGCONT);
+  EXPECT_EQ(old.process().wait(), 0);
+  EXPECT_TRUE(is_mounted("a"));
 }
 
 TEST_F(Conventions, AHangupEndsNothingAndReopensTheLog) {

@@ -1,5 +1,7 @@
 // What NFS servers, container runtimes and chattr ask of a filesystem.
 
+#include <dirent.h>
+
 #include <cstdio>
 
 #include "tests/support/cluster.h"
@@ -42,6 +44,26 @@ TEST_F(Features, AFileHandleWorksOnAMountThatDoesNotKnowItsFile) {
     forged[2] = high;
     EXPECT_EQ(errno_from([&] { open_handle("b", forged); }), ESTALE);
   }
+}
+
+// As the NFS server does it: each part through a descriptor of its own.
+TEST_F(Features, AListingGoesOnInANewDescriptorAfterNamesWereRemoved) {
+  make_files("a/d", 500);
+  const auto read_part = [](off_t& position) {
+    const Fd directory = open_file("a/d", O_RDONLY);
+    must(lseek(directory.get(), position, SEEK_SET));
+    alignas(dirent64) std::array<char, 1024> bytes{};
+    const ssize_t size = must(getdents64(directory.get(), bytes.data(), bytes.size()));
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(bytes.data() + at);
+      if (entry->d_name[0] != '.') must(unlinkat(directory.get(), entry->d_name, 0));
+      position = entry->d_off;
+      at += entry->d_reclen;
+    }
+    return size > 0;
+  };
+  for (off_t position = 0; read_part(position);) list_names("a/d");
+  EXPECT_EQ(list_names("a/d"), std::vector<std::string>());
 }
 
 TEST_F(Features, AnUnnamedFileShowsNowhereUntilItIsLinked) {
@@ -134,6 +156,9 @@ TEST_F(Export, AnNfsClientKeepsItsOpenFileAcrossDroppedCaches) {
   }
   EXPECT_EQ(read_file("b/moved/er/file"), "first\nsecond\n");
   EXPECT_TRUE(exists("b/moved/er/new"));
+  make_files("b/many", 3000);
+  sh("find nfs/many -type f -exec rm {} +; touch b/many/last");
+  EXPECT_EQ(list_names("b/many"), std::vector<std::string>{"last"});
   sh("umount nfs; rpc.nfsd 0; exportfs -ua; exportfs -f");
 }
 

@@ -1,5 +1,6 @@
 // More copies, fewer copies and other bricks, while the volume is in use.
 
+#include "tests/support/injection.h"
 #include "tests/volume/load.h"
 #include "tests/volume/volume_test.h"
 #include "tests/volume/witness.h"
@@ -172,6 +173,31 @@ TEST_F(Copies, AHalfFilledBrickCannotTakeOver) {
   reshape("replace-brick", words);
   brick(1).stop();
   EXPECT_EQ(digest(read_file("b/file")), digest(bytes_));
+}
+
+TEST_F(Copies, AFileThatCannotBeCopiedIsNamed) {
+  start({1, 1});
+  write_synced("a/file", bytes_);
+  const std::string words = brick().address() + blank_bricks(1);
+  {
+    const Injection failing(brick().process(), "pread64,preadv2", "error=EIO", {"brick/file"});
+    const Outcome stuck = admin("volume replace-brick", words);
+    EXPECT_EQ(stuck.status, 1);
+    EXPECT_THAT(stuck.err, HasSubstr("cannot read /file"));
+    await_trouble("cannot read /file");
+  }
+  await_healing();
+  EXPECT_EQ(digest(read_file("brick1/file")), digest(bytes_));
+}
+
+TEST_F(Copies, AReplacementThatChangesNothingSaysSo) {
+  for (const size_t groups : {1, 2}) {
+    if (groups == 1) start({1, 1});
+    if (groups == 2) reshape("add-brick", blank_bricks(1));
+    const std::string member = " " + brick().address();
+    expect_refusal(admin("volume replace-brick", blank_bricks(1) + member), 1, "old one first");
+    EXPECT_THAT(reshape("replace-brick", "127.0.0.1:1" + member), HasSubstr("Nothing to do"));
+  }
 }
 
 TEST_F(Copies, ABrickThatMissedItsRemovalNeverTakesOver) {

@@ -117,6 +117,49 @@ TEST_F(Move, FilesInASubvolumeMoveUnderItsOwnKey) {
       1, "has been removed");
 }
 
+TEST_F(Move, ADrainLosesNothingThatARemovedSubvolumeHasLeft) {
+  start({2, 1});
+  reshape("set", "trash-time 1h");
+  const std::string subvolume = volume("/vol/sub") + " --key-file key";
+  sh("rdmafs subvolume create --group 1 " + subvolume);
+  write_file("a/sub/file", "still open");
+  Fd open = open_file("b/sub/file", O_RDONLY | O_DIRECT);
+  sh("rm a/sub/file; rdmafs subvolume remove " + subvolume);
+  expect_refusal(admin("volume remove-brick", brick(1).address()), 1, "rdmafs trash empty");
+
+  sh(admin_command("trash empty"));
+  reshape("remove-brick", brick(1).address());
+  EXPECT_FALSE(eventually([&] { return status(".reshaping") == "null"; }, 2s));
+  EXPECT_EQ(read_at(open, 0, 99), "still open");
+  open = Fd();
+  reshape("remove-brick", brick(1).address() + " --wait");
+}
+
+TEST_F(Move, AFileWhoseAttributesAreFullIsNamedWithTheRemedy) {
+  add_disk("brick");
+  start({2, 1});
+  write_synced("a/file", bytes_);
+  sh("n=0; while setfattr -n user.$((n++)) -v 0123456789 a/file 2> /dev/null; do :; done");
+  EXPECT_THAT(admin("volume remove-brick", brick(1).address() + " --wait").err,
+              HasSubstr("/file: its extended attributes leave no room"));
+  reshape("cancel");
+}
+
+TEST_F(Move, NoGroupJoinsARebalanceOrAFrozenVolume) {
+  start({2, 1});
+  write_synced("a/file", bytes_);
+  const std::string third = blank_bricks(1);
+  reshape("freeze");
+  expect_refusal(admin("volume add-brick", third), 1, "rdmafs volume thaw");
+  expect_refusal(admin("volume rebalance"), 1, "rdmafs volume thaw");
+  reshape("thaw");
+
+  reshape("add-brick", third);
+  must(truncate(object_of("a/file", brick(1)).c_str(), 0));  // So the rebalance cannot end.
+  reshape("rebalance");
+  expect_refusal(admin("volume add-brick", blank_bricks(1)), 1, "a rebalance is under way");
+}
+
 TEST_F(Move, ADrainThatWouldNotFitIsRefused) {
   for (const char* name : {"brick", "brick1"}) mount_local("-t tmpfs -o size=12M tmpfs", name);
   start({2, 1});

@@ -134,6 +134,8 @@ TEST_F(Scrub, RotOnEveryCopyIsNamedAndNeverServedEvenByANewBrick) {
   ASSERT_TRUE(rot(brick(0), small_, 0) && rot(brick(1), small_, 4096));
   EXPECT_EQ(scrub(), R"([[],["/file"]])");
   EXPECT_EQ(errno_of_read("b/file"), EIO);
+  expect_refusal(admin("volume remove-brick", "replica 1 " + brick(1).address()), 1,
+                 "is to stay, but has 1 damaged file");
 
   reshape("add-brick", "replica 3" + blank_bricks(1));
   await_healing();

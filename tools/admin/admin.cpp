@@ -35,6 +35,17 @@ Task<> abandon_if_down(Loop& loop, fs::BrickConnection& primary) {
   primary.abandon();
 }
 
+/// Snapshots of a frozen volume's disks must show one shape, and nothing could be copied anyway.
+Result<> check_keeps_frozen_shape(const Survey& seen, const fs::Definition& wanted) {
+  const bool begins_change = (wanted.is_reshaping() && !seen.definition.is_reshaping()) ||
+                             wanted.groups.size() != seen.definition.groups.size();
+  const auto is_frozen = [](const Survey::Brick& brick) {
+    return brick.report && brick.report->frozen_seconds;
+  };
+  if (!begins_change || std::ranges::none_of(seen.bricks, is_frozen)) return {};
+  return fail(EBUSY, "the volume is frozen; wait for its backup, or run `rdmafs volume thaw`");
+}
+
 /// Those of etcd, or of bricks that have moved.
 bool only_corrects_addresses(const fs::Definition& present, fs::Definition wanted) {
   wanted.etcd = present.etcd;
@@ -263,6 +274,7 @@ Result<Survey> Admin::redefine(const fs::VolumeAddress& volume, const Change& ch
     fs::Definition wanted = seen->definition;
     Result<> sound = change(*seen, wanted);
     if (sound) sound = wanted.check();
+    if (sound) sound = check_keeps_frozen_shape(*seen, wanted);
     if (!sound) return propagate(sound);
     if (wanted == seen->definition) return spread(std::move(*seen));
 

@@ -109,7 +109,9 @@ Result<> add_bricks(Admin& admin, const fs::VolumeAddress& volume, const VolumeP
                   "the volume has replica {}; for fewer copies, see `rdmafs volume remove-brick`",
                   copies);
     }
-    if (definition.is_changing_members()) return check_not_reshaping(definition);
+    // A drain may be waiting for the room. A rebalance would end without having used it.
+    if (definition.is_changing_members() || (definition.move_id != 0 && !definition.is_draining()))
+      return check_not_reshaping(definition);
     for (const Candidate& brick : *bricks) {
       if (auto fit = check_may_join(brick, definition); !fit) return fit;
     }

@@ -80,6 +80,8 @@ std::string heal_text(const Survey& survey, const Brick& brick) {
                        counted(heal->items_done, "item"), heal->items_left,
                        counted(heal->files_sent, "file"), amount_text(heal->bytes_sent));
   }
+  if (heal != nullptr && !heal->trouble.empty())
+    return "its primary keeps trying: " + printable(heal->trouble);
   if (!survey.is_in_sync(brick) || (brick.report && !brick.report->member_status.intact))
     return brick.report ? "waiting to be healed" : "to be healed when it is back";
   if (heal == nullptr) return "nothing to heal";

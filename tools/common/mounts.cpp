@@ -102,6 +102,27 @@ Result<Json> mount_status(const std::string& path) {
   return json;
 }
 
+Result<> check_not_mounted(const fs::VolumeAddress& wanted, const std::string& mountpoint,
+                           std::optional<Token> volume) {
+  const auto has_its_id = [&] {
+    const auto status = volume ? mount_status(mountpoint) : fail(ENOENT);
+    return status && status->value("volume_id", "") == to_hex(*volume);
+  };
+  for (const MountEntry& mount : list_mounts()) {
+    const auto there = fs::VolumeAddress::parse(mount.source);
+    if (mount.point != mountpoint || !there || there->name != wanted.name ||
+        there->subdirectory != wanted.subdirectory) {
+      continue;
+    }
+    const std::vector<Address> theirs = there->servers({});
+    if (std::ranges::find_first_of(theirs, wanted.servers({})) == theirs.end() && !has_its_id())
+      continue;
+    return fail(EBUSY, "{} is mounted on {} already; to change its flags, add -o remount",
+                mount.source, mountpoint);
+  }
+  return {};
+}
+
 Result<fs::VolumeAddress> find_volume(const std::string& text, Wanted wanted) {
   auto volume = fs::VolumeAddress::parse(text);
   if (volume || trimmed(text).empty() || text.find(':') < text.find('/')) return volume;

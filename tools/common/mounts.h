@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "fs/options/volume_address.h"
+#include "net/base/token.h"
 #include "tools/common/json.h"
 
 // The rdmafs mounts of this host, as another process sees them. Nothing here waits for a brick.
@@ -25,6 +26,11 @@ Result<Json> mount_status(const std::string& path);
 /// Reads one of the extended attributes with which a mount describes itself.
 Result<std::string> ask_mount(const std::string& mountpoint, const char* attribute,
                               Duration limit = 5s);
+
+/// Fails if that volume's directory is mounted there. Given the volume's id, it also recognises a
+/// mount that was made through other hosts.
+Result<> check_not_mounted(const fs::VolumeAddress& wanted, const std::string& mountpoint,
+                           std::optional<Token> volume = {});
 
 /// What a command wants of its VOLUME.
 enum class Wanted : uint8_t { kWholeVolume, kDirectory };

@@ -10,6 +10,7 @@
 #include "net/link/tcp.h"
 #include "rdma/link/transport.h"
 #include "tools/common/metrics_endpoint.h"
+#include "tools/common/mounts.h"
 #include "tools/mount/mount_reports.h"
 
 namespace rdmafs::tools {
@@ -39,6 +40,10 @@ bool is_worth_retrying(const MountPlan& plan, int code, Duration waited) {
   return waited < 80s && std::ranges::count(kAway, code) != 0 && is_netdev(plan);
 }
 
+/// For the times when there is no log to reopen: before the mount serves, and while it sends its
+/// last writes.
+void ignore_hangups() { std::ignore = std::signal(SIGHUP, SIG_IGN); }
+
 /// All that a mount's process has.
 class MountProcess : Immovable {
  public:
@@ -48,6 +53,7 @@ class MountProcess : Immovable {
         config_{std::move(address), plan_.settings},
         tcp_(loop_),
         network_{tcp_, keys, fs::rdma_on_demand(loop_, rdma_), fs::host_name(), own_.encryption} {
+    ignore_hangups();
     fs::prepare_loop(loop_, own_, kMountJobs);
     loop_.log().set_level(own_.log_level);
   }
@@ -94,6 +100,7 @@ Result<> MountProcess::mount(const std::function<void()>& ready) {
   loop_.log().set_sink(own_.log_level == LogLevel::kDebug ? first : hold);
 
   Result<> opened = connect([&] { early->clear(); });
+  if (opened) opened = check_not_mounted(config_.address, plan_.mountpoint, volume_->id());
   if (opened) opened = loop_.run(open_metrics());
   if (opened) {
     make_mount();
@@ -139,6 +146,7 @@ Result<> MountProcess::serve(const Result<>& opened) {
   if (opened) loop_.run(mount_->serve());
   if (mount_) loop_.run(mount_->close());
   loop_.forget_signals();
+  ignore_hangups();
   mount_.reset();
   metrics_.reset();
   const Result<> closed = loop_.run(volume_->close());

@@ -79,7 +79,9 @@ std::string status_json(const client::Volume& volume, const Stats& stats,
         {"buckets", timings.buckets}};
   }
   Json mount{{"volume", volume.name()},
+             {"volume_id", to_hex(volume.id())},
              {"mountpoint", mountpoint},
+             {"key_is_read_only", volume.rights().is_read_only},
              {"pid", ::getpid()},
              {"version", RDMAFS_VERSION},
              {"options", options},

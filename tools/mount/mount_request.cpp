@@ -17,16 +17,6 @@
 namespace rdmafs::tools {
 namespace {
 
-bool is_mounted_already(const fs::VolumeAddress& wanted, const std::string& mountpoint) {
-  return std::ranges::any_of(list_mounts(), [&](const MountEntry& mount) {
-    const auto there = fs::VolumeAddress::parse(mount.source);
-    if (mount.point != mountpoint || !there) return false;
-    const std::vector<Address> theirs = there->servers({});
-    return there->name == wanted.name && there->subdirectory == wanted.subdirectory &&
-           std::ranges::find_first_of(theirs, wanted.servers({})) != theirs.end();
-  });
-}
-
 // mount(8) passes all the options of the fstab line again, so only those that differ are refused.
 Result<> remount(const MountPlan& plan, bool is_fake) {
   const auto status = mount_status(plan.mountpoint);
@@ -43,7 +33,9 @@ Result<> remount(const MountPlan& plan, bool is_fake) {
                 name);
   }
   if (is_fake) return {};
-  return client::fuse::remount(plan.mountpoint, fs::resolve_options({}, plan.settings).mount_flags);
+  std::vector<std::string> flags = fs::resolve_options({}, plan.settings).mount_flags;
+  if (status->value("key_is_read_only", false)) flags.emplace_back("ro");
+  return client::fuse::remount(plan.mountpoint, flags);
 }
 
 /// systemd may kill all that a login has started when it ends, so root's mount gets a scope of its
@@ -113,10 +105,8 @@ int carry_out(const MountRequest& request) {
   auto mountpoint = client::fuse::check_mountpoint(plan.mountpoint);
   if (!mountpoint) return complain(mountpoint.error());
   plan.mountpoint = std::move(*mountpoint);
-  if (is_mounted_already(*address, plan.mountpoint)) {
-    return conclude(fail(EBUSY, "{} is mounted on {} already; to change its flags, add -o remount",
-                         plan.source, plan.mountpoint));
-  }
+  if (const auto vacant = check_not_mounted(*address, plan.mountpoint); !vacant)
+    return conclude(vacant);
   if (request.is_fake) return kSuccess;
   return plan.is_in_background ? run_in_background(plan) : conclude(run_mount(plan, [] {}));
 }

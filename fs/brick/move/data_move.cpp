@@ -228,11 +228,13 @@ Task<Result<bool>> DataMove::move(FileId file) {
   const auto has_room = [&](const Room& room) {
     return room.group == home_of(file) && room.available_bytes > 0;
   };
-  const bool stays_whole =
-      !state->layout && move.lacks_room_at_home() && std::ranges::any_of(wanted->rooms, has_room);
+  const bool has_full_attributes =
+      move.lacks_room_at_home() && std::ranges::any_of(wanted->rooms, has_room);
   running_.erase(file);
   const auto cleared = co_await leftovers_.clear(watch);  // This also syncs the new layout.
-  if (stays_whole) co_return false;
+  if (has_full_attributes && !state->layout) co_return false;
+  if (has_full_attributes)
+    co_return fail(ENOSPC, "its extended attributes leave no room to record the move; remove some");
   if (!moved || !cleared) co_return moved ? propagate(cleared) : propagate(moved);
   co_return true;
 }

@@ -111,11 +111,13 @@ Task<Result<>> HealSource::run_step(bool ends_round) {
     return scan_items(store, scan->items, everything ? &scan->compared : nullptr);
   };
   const auto states = co_await state_.disk.run(JobClass::kRead, job);
+  has_failed_here_ = !states;
   if (!states) co_return propagate(states);
   const Reconcile::Request request{stream_, ends_round, makes_room_,
                                    Buffer::copy_of(encode(*states))};
   const auto reply = co_await member_.data.call<Reconcile>(request);
   if (reply.code() == EMSGSIZE) {
+    has_failed_here_ = true;
     co_return fail(EMSGSIZE, "{} has too many extended attributes; remove some",
                    state_.store.files.name_of(states->back().item.file));
   }

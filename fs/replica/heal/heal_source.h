@@ -22,6 +22,9 @@ class HealSource : Immovable {
   /// still held back. If the target `lacks_room`, a first round only deletes.
   Task<Result<>> run(bool lacks_room, std::function<void()> equal);
 
+  /// Whether run() has failed over one of the primary's own files, as it would again.
+  [[nodiscard]] bool has_failed_here() const { return has_failed_here_; }
+
   /// Call after each change, before the next can begin.
   void note(const DirtyItems& items) { changed_.insert(items.begin(), items.end()); }
 
@@ -57,6 +60,7 @@ class HealSource : Immovable {
   bool gives_way_ = false;
   bool makes_room_ = false;
   bool holds_changes_ = false;
+  bool has_failed_here_ = false;
   const std::shared_ptr<Scan> scan_ = std::make_shared<Scan>();
   /// See Reconcile::Needs.
   std::set<DirtyItem> blocked_;

@@ -28,6 +28,18 @@ Result<> check_can_be_copied(const Survey::Brick& brick) {
               brick.name(), amount_text(kLeastBytes), kLeastInodes);
 }
 
+/// The bricks that leave may have the only good copy of what this one lacks.
+Result<> check_may_stay(const Survey& survey, const Survey::Brick& brick) {
+  if (!survey.is_healthy(brick)) {
+    return fail(EBUSY, "{} is to stay, but is not in sync; wait for `rdmafs volume heal --wait`",
+                brick.name());
+  }
+  const auto& scrub = brick.report->scrub;
+  if (!scrub || scrub->damaged_count == 0) return {};
+  return fail(EBUSY, "{} is to stay, but has {}; see `rdmafs volume scrub --wait`", brick.name(),
+              counted(scrub->damaged_count, "damaged file"));
+}
+
 void add_joining(fs::Group& group, fs::Member member) {
   if (!group.is_mirrored()) group.founder = group.members.front().id;
   member.is_joining = true;
@@ -171,17 +183,16 @@ Result<> remove_copies(Admin& admin, const fs::VolumeAddress& volume, size_t cop
     }
     if (definition == survey.definition) return {};
     for (const Survey::Brick& brick : survey.bricks) {
-      if (listed(definition, brick).is_leaving || survey.is_healthy(brick)) continue;
-      return fail(EBUSY, "{} is to stay, but is not in sync; wait for `rdmafs volume heal --wait`",
-                  brick.name());
+      if (listed(definition, brick).is_leaving) continue;
+      if (auto sound = check_may_stay(survey, brick); !sound) return sound;
     }
     return check_not_reshaping(survey.definition);
   };
   return without_value(admin.redefine(volume, remove));
 }
 
-Result<bool> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
-                           const Address& fresh, IfDown if_down) {
+Result<Replaced> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
+                               const Address& fresh, IfDown if_down) {
   const auto met = meet(admin, {fresh});
   if (!met) return propagate(met);
   const Candidate& heir = met->front();
@@ -192,12 +203,22 @@ Result<bool> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const 
                 "start only the copy",
                 fresh.text(), old.text());
   }
+  const auto is_ours = [&](const Definition& definition) {
+    return original && original->greeting.definition &&
+           original->greeting.definition->id == definition.id;
+  };
+  bool is_listed = false;
   const auto replace = [&](const Survey& survey, Definition& definition) -> Result<> {
     const fs::Member* known = definition.find(heir.member.id);
-    // A brick that began alone has no address on record, so there is none to correct.
-    if (known != nullptr && known->address.host.empty()) return {};
     const auto found = survey.find(old);
-    if (!found) return known != nullptr && known->address == fresh ? Result<>() : propagate(found);
+    // A brick that began alone has no address on record, so there is none to correct.
+    if (known != nullptr && (known->address.host.empty() || (!found && known->address == fresh))) {
+      if (!original || is_ours(definition)) return {};
+      return fail(EINVAL, "{} is a brick of the volume, and {} is not; name the old one first",
+                  fresh.text(), old.text());
+    }
+    if (!found) return propagate(found);
+    is_listed = true;
     Result<> done = check_level(heir, definition.level);
     if (done) done = Replacement{survey, **found, heir, if_down, definition}.apply();
     return done ? check_reach(definition) : done;
@@ -205,13 +226,11 @@ Result<bool> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const 
   const auto survey = admin.redefine(volume, replace);
   if (!survey) return propagate(survey);
   const fs::Member* member = survey->definition.find(heir.member.id);
-  if (member != nullptr && member->is_joining) return true;
+  if (member != nullptr && member->is_joining) return Replaced::kBeingCopied;
+  if (!is_ours(survey->definition)) return is_listed ? Replaced::kDone : Replaced::kNothingToDo;
   // An earlier run may have stopped before it told the old brick, which would go on as primary.
-  const bool is_ours = original && original->greeting.definition &&
-                       original->greeting.definition->id == survey->definition.id;
-  const auto told =
-      is_ours ? admin.offer({original->greeting.brick, old}, survey->definition) : Result<>();
-  return told ? Result<bool>(false) : propagate(told);
+  const auto told = admin.offer({original->greeting.brick, old}, survey->definition);
+  return told ? Result<Replaced>(Replaced::kDone) : propagate(told);
 }
 
 Result<> check_has_other_copy(const Survey& survey, const Survey::Brick& brick) {

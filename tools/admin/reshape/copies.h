@@ -18,10 +18,17 @@ Result<> remove_copies(Admin& admin, const fs::VolumeAddress& volume, size_t cop
 /// What becomes of a brick that cannot be copied while it serves.
 enum class IfDown : uint8_t { kFail, kUseMirror, kAcceptLoss };
 
+enum class Replaced : uint8_t {
+  kDone,
+  kBeingCopied,
+  /// The volume has the new brick and not the old, whether by an earlier run or by a typing
+  /// mistake.
+  kNothingToDo,
+};
+
 /// A brick that works goes on serving until `fresh` is in sync. Any other is replaced at once.
-/// Returns whether the bricks have work left to do.
-Result<bool> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
-                           const Address& fresh, IfDown if_down);
+Result<Replaced> replace_brick(Admin& admin, const fs::VolumeAddress& volume, const Address& old,
+                               const Address& fresh, IfDown if_down);
 
 /// Fails unless a mirror of this brick runs and is in sync.
 Result<> check_has_other_copy(const Survey& survey, const Survey::Brick& brick);

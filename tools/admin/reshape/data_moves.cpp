@@ -60,6 +60,19 @@ Result<> check_is_no_home(TreeSession& tree, const Definition& definition) {
   return {};
 }
 
+Result<> check_has_no_trash(const Survey& survey, const Definition& definition) {
+  for (const GroupIndex group : definition.groups_in_use()) {
+    if (!definition.groups[group].is_draining) continue;
+    if (const uint64_t names = survey.primary(group)->report->trash.names; names != 0) {
+      return fail(EBUSY,
+                  "group {} has {} in the trash, which would be lost; wait for that to expire, or "
+                  "see `rdmafs trash empty`",
+                  group, counted(names, "name"));
+    }
+  }
+  return {};
+}
+
 /// Of several objects, or of the room in several groups.
 struct Sizes {
   uint64_t total = 0;
@@ -120,14 +133,14 @@ Result<> check_fits(TreeSession& tree, const Survey& survey, const Definition& d
   }
   if (objects.total > room.total) {
     return fail(ENOSPC,
-                "{} would have to move, and the other groups have room for {}; remove files, or "
-                "add a group",
+                "{} would have to move, and the other groups have room for {}; remove files and "
+                "empty the trash, or add a group",
                 amount_text(objects.total), amount_text(room.total));
   }
   if (objects.largest <= room.largest) return {};
   return fail(ENOSPC,
-              "one file has {} there, and no other group has room for more than {}; remove files, "
-              "or add a group",
+              "one file has {} there, and no other group has room for more than {}; remove files "
+              "and empty the trash, or add a group",
               amount_text(objects.largest), amount_text(room.largest));
 }
 
@@ -150,6 +163,7 @@ Result<> drain_groups(Admin& admin, const fs::VolumeAddress& volume,
     if (done) done = check_all_serve(survey);
     if (done) done = tree.open();
     if (done) done = check_is_no_home(tree, definition);
+    if (done) done = check_has_no_trash(survey, definition);
     if (done) done = check_fits(tree, survey, definition);
     return done ? begin_move(admin, volume, force, definition) : done;
   };

@@ -138,9 +138,14 @@ int replace_brick_command(Words words) {
     return read ? read_brick(names[1], bricks[1]) : read;
   };
   return administer(arguments, std::move(words), check, [&](Admin& admin) {
-    const auto is_copying = replace_brick(admin, arguments.volume(), bricks[0], bricks[1],
-                                          force ? IfDown::kAcceptLoss : IfDown::kUseMirror);
-    if (is_copying != true) return announce(without_value(is_copying), "Replaced.");
+    const auto replaced = replace_brick(admin, arguments.volume(), bricks[0], bricks[1],
+                                        force ? IfDown::kAcceptLoss : IfDown::kUseMirror);
+    if (replaced == Replaced::kNothingToDo) {
+      return announce({},
+                      fmt::format("Nothing to do: the volume has {} already, and no brick at {}.",
+                                  bricks[1].text(), bricks[0].text()));
+    }
+    if (replaced != Replaced::kBeingCopied) return announce(without_value(replaced), "Replaced.");
     return follow(admin, arguments.volume(), limit_for(wait || !detaches), "Replaced.",
                   has_bricks({bricks[1]}));
   });

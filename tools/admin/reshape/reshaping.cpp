@@ -45,6 +45,9 @@ void add_heals(ReshapeReport& report, const fs::Describe::Report& primary) {
   for (const fs::HealProgress& heal : primary.member_status.healing) {
     const uint64_t left = heal.running ? used - std::min(used, heal.bytes_compared) : 0;
     add_bytes(report, heal.bytes_compared, left, heal.elapsed_ms);
+    if (heal.trouble.empty()) continue;
+    report.trouble = heal.trouble;
+    report.files_stuck += heal.running ? 0 : 1;  // The try that is running may succeed.
   }
 }
 
@@ -141,6 +144,10 @@ Result<Survey> await_reshaping(Admin& admin, const fs::VolumeAddress& volume, Du
     return !report || report->files_stuck > 0 || report->lacks_room;
   });
   admin.console().clear_progress();
+  if (survey && report && report->files_stuck > 0 && report->kind == "members") {
+    return fail(EIO, "{}; the bricks keep trying until `rdmafs volume cancel`",
+                printable(report->trouble));
+  }
   if (survey && report && report->files_stuck > 0) {
     return fail(EIO,
                 "cannot move {}, such as {}; the bricks keep trying until `rdmafs volume cancel`",
