@@ -183,8 +183,8 @@ TEST_F(Copies, AFileThatCannotBeCopiedIsNamed) {
     const Injection failing(brick().process(), "pread64,preadv2", "error=EIO", {"brick/file"});
     const Outcome stuck = admin("volume replace-brick", words);
     EXPECT_EQ(stuck.status, 1);
-    EXPECT_THAT(stuck.err, HasSubstr("cannot read /file"));
-    await_trouble("cannot read /file");
+    EXPECT_THAT(stuck.err, HasSubstr("brick/file: Input/output error"));
+    await_trouble("brick/file: Input/output error");
   }
   await_healing();
   EXPECT_EQ(digest(read_file("brick1/file")), digest(bytes_));
