@@ -36,6 +36,9 @@ static_assert(sizeof(Header) == 16);
 constexpr size_t kStagingBytes = size_t{32} << 10;
 constexpr int kReadsPerTurn = 4;
 constexpr size_t kFramesPerWrite = 32;
+/// Frames that are queued in one turn of the loop leave together at its end. But this many go
+/// ahead, so that the peer has work while the rest are made.
+constexpr size_t kFramesAhead = 4;
 
 Error broken_by_errno() { return fail_errno("the TCP connection broke").value(); }
 
@@ -46,7 +49,7 @@ class TcpLink final : public Link {
         socket_(std::move(socket)),
         peer_(std::move(peer)),
         compressor_(loop),
-        flush_(loop, [this] { write_queued(); }) {}
+        flush_(loop, [this] { end_turn(); }) {}
 
   Result<> start(Loop& loop) {
     auto watch = loop.watch(socket_.get(), [this] {
@@ -67,8 +70,9 @@ class TcpLink final : public Link {
     }
     queued_bytes_ += frame.payload.size();
     queue_.push_back(std::move(frame));
-    // Frames that are queued in one turn of the loop leave in one system call.
-    if (!blocked_) flush_.schedule();
+    if (blocked_) return;
+    flush_.schedule();
+    if (++queued_this_turn_ == kFramesAhead) write_queued();
   }
 
   void set_compression(Compression mode) override { compression_ = mode; }
@@ -88,6 +92,11 @@ class TcpLink final : public Link {
     socket_ = Fd();
     queue_.clear();
     outbox_.clear();
+  }
+
+  void end_turn() {
+    queued_this_turn_ = 0;
+    write_queued();
   }
 
   void write_queued() {
@@ -260,6 +269,7 @@ class TcpLink final : public Link {
   std::deque<Outgoing> outbox_;
   size_t written_bytes_ = 0;  // Of the first in the outbox.
   bool blocked_ = false;
+  size_t queued_this_turn_ = 0;
   Deferred flush_;
 
   bool greeted_ = false;
