@@ -47,6 +47,16 @@ std::string catch_reply(fuse_session* session, const fuse_buf& request) {
   return reply;
 }
 
+bool asks_to_drop_set_id(const Buffer& request) {
+  const auto* header = reinterpret_cast<const fuse_in_header*>(request.data());
+  if (header->opcode == FUSE_WRITE) {
+    return (reinterpret_cast<const fuse_write_in*>(header + 1)->write_flags &
+            FUSE_WRITE_KILL_SUIDGID) != 0;
+  }
+  return header->opcode == FUSE_SETATTR &&
+         (reinterpret_cast<const fuse_setattr_in*>(header + 1)->valid & FATTR_KILL_SUIDGID) != 0;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Channel>> Channel::open(Config config, const std::string& options) {
@@ -140,16 +150,6 @@ Buffer Channel::keep(const char* bytes, size_t size) const {
   return request_.slice(bytes - request_.data(), size);
 }
 
-bool Channel::drops_set_id() const {
-  const auto* header = reinterpret_cast<const fuse_in_header*>(request_.data());
-  if (header->opcode == FUSE_WRITE) {
-    return (reinterpret_cast<const fuse_write_in*>(header + 1)->write_flags &
-            FUSE_WRITE_KILL_SUIDGID) != 0;
-  }
-  return header->opcode == FUSE_SETATTR &&
-         (reinterpret_cast<const fuse_setattr_in*>(header + 1)->valid & FATTR_KILL_SUIDGID) != 0;
-}
-
 bool Channel::is_repeatable() const {
   constexpr std::array kRepeatable{
       FUSE_LOOKUP,      FUSE_GETATTR, FUSE_SETATTR,  FUSE_READLINK,  FUSE_OPEN,    FUSE_READ,
@@ -169,6 +169,7 @@ void Channel::handle(const Buffer& request) {
   // O_TMPFILE.
   if (header.opcode == kTmpfileOpcode) header.opcode = FUSE_CREATE;
   request_ = request;
+  drops_set_id_ = asks_to_drop_set_id(request);  // libfuse 3.10 clears that bit in the request.
   const fuse_buf bytes{.size = request.size(), .mem = request.data()};
   fuse_session_process_buf(session_, &bytes);
   request_ = {};

@@ -48,7 +48,7 @@ class Channel : Immovable {
 
   /// Whether the request that is being handled is to clear the file's set-id bits. libfuse does not
   /// pass that flag on.
-  [[nodiscard]] bool drops_set_id() const;
+  [[nodiscard]] bool drops_set_id() const { return drops_set_id_; }
   /// Whether it is harmless for that request to take effect after EINTR, and then to come again.
   [[nodiscard]] bool is_repeatable() const;
 
@@ -65,6 +65,7 @@ class Channel : Immovable {
   std::optional<RequestReader> reader_;
   /// The one that is being handled.
   Buffer request_;
+  bool drops_set_id_ = false;
 };
 
 }  // namespace rdmafs::client::fuse
