@@ -178,16 +178,17 @@ TEST_F(Copies, AHalfFilledBrickCannotTakeOver) {
 TEST_F(Copies, AFileThatCannotBeCopiedIsNamed) {
   start({1, 1});
   write_synced("a/file", bytes_);
-  const std::string words = brick().address() + blank_bricks(1);
   {
     const Injection failing(brick().process(), "pread64,preadv2", "error=EIO", {"brick/file"});
-    const Outcome stuck = admin("volume replace-brick", words);
+    EXPECT_EQ(admin("volume replace-brick", brick().address() + blank_bricks(1)).status, 1);
+    EXPECT_EQ(reshape("cancel"), "Called off.");
+    const Outcome stuck = admin("volume replace-brick", brick().address() + blank_bricks(1));
     EXPECT_EQ(stuck.status, 1);
     EXPECT_THAT(stuck.err, HasSubstr("brick/file: Input/output error"));
     await_trouble("brick/file: Input/output error");
   }
   await_healing();
-  EXPECT_EQ(digest(read_file("brick1/file")), digest(bytes_));
+  EXPECT_EQ(digest(read_file("brick2/file")), digest(bytes_));
 }
 
 TEST_F(Copies, AReplacementThatChangesNothingSaysSo) {

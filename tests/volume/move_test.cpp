@@ -129,6 +129,7 @@ TEST_F(Move, ADrainLosesNothingThatARemovedSubvolumeHasLeft) {
 
   sh(admin_command("trash empty"));
   reshape("remove-brick", brick(1).address());
+  await_trouble("to be closed");
   EXPECT_FALSE(eventually([&] { return status(".reshaping") == "null"; }, 2s));
   EXPECT_EQ(read_at(open, 0, 99), "still open");
   open = Fd();

@@ -49,6 +49,11 @@ std::optional<MoveProgress> DataMove::progress() const {
     shown.bytes_moved += copied;
     shown.bytes_left -= std::min(copied, shown.bytes_left);
   }
+  Store& local = context_.store.local();
+  if (shown.trouble.empty() && local.directory->own_group().is_draining &&
+      !std::ranges::all_of(local.open_files.orphans(), is_object)) {
+    shown.trouble = "waiting for the files of a removed subvolume to be closed";
+  }
   if (copying_since_) shown.elapsed_ms = (loop_.now() - *copying_since_) / 1ms;
   return shown;
 }

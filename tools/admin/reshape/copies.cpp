@@ -36,8 +36,10 @@ Result<> check_may_stay(const Survey& survey, const Survey::Brick& brick) {
   }
   const auto& scrub = brick.report->scrub;
   if (!scrub || scrub->damaged_count == 0) return {};
-  return fail(EBUSY, "{} is to stay, but has {}; see `rdmafs volume scrub --wait`", brick.name(),
-              counted(scrub->damaged_count, "damaged file"));
+  return fail(EBUSY,
+              "{} is to stay, but has {}; run `rdmafs volume scrub --wait`, and restore or remove "
+              "what it cannot mend",
+              brick.name(), counted(scrub->damaged_count, "damaged file"));
 }
 
 void add_joining(fs::Group& group, fs::Member member) {
@@ -214,7 +216,9 @@ Result<Replaced> replace_brick(Admin& admin, const fs::VolumeAddress& volume, co
     // A brick that began alone has no address on record, so there is none to correct.
     if (known != nullptr && (known->address.host.empty() || (!found && known->address == fresh))) {
       if (!original || is_ours(definition)) return {};
-      return fail(EINVAL, "{} is a brick of the volume, and {} is not; name the old one first",
+      return fail(EINVAL,
+                  "{} is a brick of the volume, and {} is not; unless it has been replaced "
+                  "already, name the old one first",
                   fresh.text(), old.text());
     }
     if (!found) return propagate(found);

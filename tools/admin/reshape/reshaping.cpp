@@ -40,12 +40,13 @@ void add_move(ReshapeReport& report, const fs::MoveProgress& move) {
   if (move.files_stuck > 0 || report.trouble.empty()) report.trouble = move.trouble;
 }
 
-void add_heals(ReshapeReport& report, const fs::Describe::Report& primary) {
+void add_heals(ReshapeReport& report, const fs::Group& group, const fs::Describe::Report& primary) {
   const uint64_t used = primary.space ? primary.space->total_bytes - primary.space->free_bytes : 0;
   for (const fs::HealProgress& heal : primary.member_status.healing) {
     const uint64_t left = heal.running ? used - std::min(used, heal.bytes_compared) : 0;
     add_bytes(report, heal.bytes_compared, left, heal.elapsed_ms);
-    if (heal.trouble.empty()) continue;
+    const fs::Member* target = group.find(heal.brick);
+    if (heal.trouble.empty() || target == nullptr || target->is_leaving) continue;
     report.trouble = heal.trouble;
     report.files_stuck += heal.running ? 0 : 1;  // The try that is running may succeed.
   }
@@ -92,7 +93,7 @@ std::optional<ReshapeReport> report_reshaping(const Survey& survey) {
       if (is_changing || definition.move_id != 0)
         report.trouble = fmt::format("group {} is away: {}", group, survey.trouble(group));
     } else if (is_changing) {
-      add_heals(report, *primary->report);
+      add_heals(report, definition.groups[group], *primary->report);
     } else if (const auto& move = primary->report->move; move && move->id == definition.move_id) {
       add_move(report, *move);
     }
