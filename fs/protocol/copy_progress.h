@@ -56,7 +56,8 @@ struct CopyProgress {
   /// What it had applied when its last fsync ended, of whichever file. Earlier changes to other
   /// files may still be unsynced. After a power cut, `applied` may be ahead of the files.
   Position stable;
-  /// The last change that altered a file, rather than the brick's own records.
+  /// The last change that altered a file, rather than the brick's own records. Founding the group
+  /// counts as one.
   Position changed;
   /// How many syncs it has made since `changed`.
   uint64_t syncs = 0;

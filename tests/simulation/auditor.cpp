@@ -37,7 +37,11 @@ void Auditor::audit() {
     if (!status || status->role != fs::Role::kPrimary || !status->copy_status) continue;
     if (excuses_.view(member.group).epoch == 0) continue;  // Its founder keeps the view.
     if (excuses_.view(member.group).primary == member.host.id()) {
-      check_backups(member, status->copy_status->progress);
+      const fs::CopyProgress& progress = status->copy_status->progress;
+      if (progress.applied != fs::Position() && progress.changed == fs::Position())
+        history_.violation("auditor", "{} would rank no higher than an empty copy",
+                           member.host.machine.name);
+      check_backups(member, progress);
     } else if (member.host.holds_lease()) {
       history_.violation("auditor", "{} would answer reads, although etcd names another primary",
                          member.host.machine.name);

@@ -277,6 +277,8 @@ Task<Result<>> Candidacy::begin_term(Term term, Claim claim) {
     progress.gaps.push_back({has_crashed ? progress.stable : progress.applied, term, has_crashed});
     if (has_crashed) progress.changed = std::min(progress.changed, progress.stable);
   }
+  // The founder's files count as the first change, or a copy that has none would seem as new.
+  if (is_founder_ && progress.applied == Position()) progress.changed = start;
   progress.applied = start;
   const auto job = [&log = *state_.dirty_log, progress, term,
                     is_alone = role_.view().in_sync.size() == 1] {
